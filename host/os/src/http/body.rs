@@ -1,0 +1,109 @@
+//! Request bodies made of shared segments, and response bodies with secrets masked.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+
+use bytes::{Buf, Bytes};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use super::{Error, root_cause};
+
+/// A shorter value is a placeholder such as `none`, and masking it would garble ordinary words.
+const SHORTEST_SECRET: usize = 8;
+const MASK: &[u8] = b"[secret]";
+
+pub struct Body {
+    incoming: Incoming,
+    mask: Option<Mask>,
+    /// The end of what has arrived, while it could be the start of a secret.
+    held: Vec<u8>,
+    origin: String,
+}
+
+impl Body {
+    pub(super) fn new(incoming: Incoming, mask: Option<Mask>, origin: String) -> Self {
+        Self { incoming, mask, held: Vec::new(), origin }
+    }
+
+    /// The next bytes, which are never empty, or none at the end. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        while let Some(frame) = self.incoming.frame().await {
+            let broken = |error| Error::Exchange { origin: self.origin.clone(), cause: root_cause(&error) };
+            let mut bytes = frame.map_err(broken)?.into_data().unwrap_or_default();
+            if let Some(mask) = &self.mask {
+                self.held.extend_from_slice(&bytes);
+                let mut masked = mask.whole(&self.held);
+                self.held = masked.split_off(mask.undecided_from(&masked));
+                bytes = masked.into();
+            }
+            if !bytes.is_empty() {
+                return Ok(Some(bytes));
+            }
+        }
+        Ok((!self.held.is_empty()).then(|| std::mem::take(&mut self.held).into()))
+    }
+}
+
+pub(super) struct Mask(Vec<String>);
+
+impl Mask {
+    pub(super) fn new(secrets: impl Iterator<Item = String>) -> Self {
+        Self(secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).collect())
+    }
+
+    pub(super) fn whole(&self, mut text: &[u8]) -> Vec<u8> {
+        let mut masked = Vec::with_capacity(text.len());
+        while let Some(&byte) = text.first() {
+            let secret = self.0.iter().find(|secret| text.starts_with(secret.as_bytes()));
+            masked.extend_from_slice(if secret.is_some() { MASK } else { std::slice::from_ref(&byte) });
+            text = &text[secret.map_or(1, String::len)..];
+        }
+        masked
+    }
+
+    fn undecided_from(&self, text: &[u8]) -> usize {
+        let longest = self.0.iter().map(String::len).max().unwrap_or(0);
+        (text.len().saturating_sub(longest)..text.len())
+            .find(|&start| self.0.iter().any(|secret| secret.as_bytes().starts_with(&text[start..])))
+            .unwrap_or(text.len())
+    }
+}
+
+/// Many `Bytes` as one buffer, which hyper writes with vectored calls.
+pub(super) struct Segments {
+    parts: VecDeque<Bytes>,
+    remaining: usize,
+}
+
+impl Segments {
+    pub(super) fn new(mut parts: Vec<Bytes>) -> Self {
+        parts.retain(|part| !part.is_empty());
+        Self { remaining: parts.iter().map(Bytes::len).sum(), parts: parts.into() }
+    }
+}
+
+impl Buf for Segments {
+    fn remaining(&self) -> usize {
+        self.remaining
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.parts.front().map_or(&[], |part| part)
+    }
+
+    fn chunks_vectored<'a>(&'a self, slots: &mut [IoSlice<'a>]) -> usize {
+        slots.iter_mut().zip(&self.parts).map(|(slot, part)| *slot = IoSlice::new(part)).count()
+    }
+
+    fn advance(&mut self, mut count: usize) {
+        self.remaining -= count;
+        while let Some(part) = self.parts.front_mut() {
+            if count < part.len() {
+                return part.advance(count);
+            }
+            count -= part.len();
+            self.parts.pop_front();
+        }
+    }
+}
