@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -91,9 +92,14 @@ impl Running {
 
     /// Closes stdin and waits for the end.
     #[track_caller]
-    pub fn wait(mut self) -> Output {
+    pub fn wait(self) -> Output {
+        self.wait_within(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn wait_within(mut self, limit: Duration) -> Output {
         self.close_stdin();
-        let Some(status) = poll(PATIENCE, || self.child.try_wait().unwrap()) else {
+        let Some(status) = poll(limit, || self.child.try_wait().unwrap()) else {
             panic!("the process did not end\n{}", self.output(None));
         };
         self.wait_until("its output to end, which a process that it left behind holds open", |running| {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use reply::{Gate, Reply};
-pub use request::{Call, Message, Protocol, Request, Role};
+pub use request::{Call, Delivery, Message, Protocol, Request, Role};
 
 use crate::wait_until;
 

@@ -90,8 +90,7 @@ pub struct Call {
 }
 
 impl Request {
-    pub(super) fn new(index: usize, head: http::request::Parts, body: Bytes) -> Self {
-        let received = Instant::now();
+    pub(super) fn new(index: usize, head: http::request::Parts, body: Bytes, received: Instant) -> Self {
         let protocol = Protocol::of(head.uri.path());
         let json = serde_json::from_slice(&body).unwrap_or_default();
         let messages = match protocol {

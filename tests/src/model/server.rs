@@ -49,8 +49,9 @@ async fn respond(
     request: http::Request<Incoming>,
 ) -> anyhow::Result<http::Response<impl Body<Data = Bytes, Error = io::Error>>> {
     let (head, body) = request.into_parts();
-    let body = body.collect().await?.to_bytes();
-    let request = Arc::new(Request::new(state.count.fetch_add(1, Ordering::SeqCst), head, body));
+    let body = body.collect().await?;
+    let received = Instant::now();
+    let request = Arc::new(Request::new(state.count.fetch_add(1, Ordering::SeqCst), head, body.to_bytes(), received));
     let guard = Delivering(request.delivery.clone());
     if !state.options.forgetful {
         state.requests.lock().push(request.clone());
@@ -60,14 +61,15 @@ async fn respond(
     if let Some(gate) = &reply.hold {
         gate.pass().await;
     }
-    let mut response = http::Response::builder().status(reply.status.unwrap_or(200));
+    let status = http::StatusCode::from_u16(reply.status.unwrap_or(200))?;
     let mut headers = http::HeaderMap::new();
     headers.insert("content-type", "text/event-stream".parse()?);
     for (name, value) in &reply.headers {
         headers.insert(name.parse::<http::HeaderName>()?, value.parse()?);
     }
-    response.headers_mut().into_iter().for_each(|slot| slot.clone_from(&headers));
-    Ok(response.body(StreamBody::new(deliver(plan(&pieces, reply), guard)))?)
+    let mut response = http::Response::new(StreamBody::new(deliver(plan(&pieces, reply), guard)));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    Ok(response)
 }
 
 impl State {

@@ -1,0 +1,70 @@
+# Each target installs what it needs. docs/contributing.md describes them.
+
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+PREFIX ?= $(HOME)/.local
+export TENON_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenon-dev
+export PATH := $(TENON_TOOLS)/tests/bin:$(PATH)
+
+GUESTS := --manifest-path plugins/Cargo.toml --target-dir $(TARGET)
+WASM := $(GUESTS) --target wasm32-wasip2 --profile wasm-dev
+# `make plugins P="tool-fs tool-bash"` builds only those.
+PLUGINS := $(if $(P),$(addprefix -p tenon-,$(P)),--workspace --keep-going)
+# Runs a command in a network namespace that has only loopback.
+OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
+
+.PHONY: build plugins demo test lint format release install dist bench bench-peers wasm-target test-tools
+
+# Host builds take the whole workspace: any other choice of packages has other features, and would
+# compile wasmtime again.
+build: plugins
+	cargo build --workspace
+
+plugins: wasm-target
+	cargo build $(WASM) $(PLUGINS)
+
+demo: build
+	@tests/demo/run.sh $(TARGET)/debug/tenon
+
+test: build test-tools
+	cargo test $(GUESTS) --workspace --no-fail-fast
+	cargo test --workspace --no-fail-fast
+
+lint: wasm-target test-tools
+	cargo fmt --all --check
+	cargo fmt --all --check --manifest-path plugins/Cargo.toml
+	cargo clippy $(WASM) --workspace -- -D warnings
+	cargo clippy --workspace --all-targets -- -D warnings
+	shellcheck .ci/run $$(git ls-files '*.sh')
+
+format:
+	cargo fmt --all
+	cargo fmt --all --manifest-path plugins/Cargo.toml
+
+release: wasm-target
+	cargo build --release --workspace --locked
+
+install: release
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install $(TARGET)/release/tenon $(DESTDIR)$(PREFIX)/bin/tenon
+
+dist: NAME = tenon-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell rustc --print host-tuple)
+dist: release
+	mkdir -p $(TARGET)/dist/$(NAME)
+	cp $(TARGET)/release/tenon README.md LICENSE $(TARGET)/dist/$(NAME)
+	tar -czf $(TARGET)/dist/$(NAME).tar.gz -C $(TARGET)/dist $(NAME)
+	@echo $(TARGET)/dist/$(NAME).tar.gz
+
+# `make bench ARGS="--only read --runs 1"`
+bench: release
+	$(TARGET)/release/bench $(TARGET)/release/tenon $(ARGS)
+
+bench-peers: release
+	tests/install.sh peers
+	PATH="$(TENON_TOOLS)/peers/bin:$$PATH" $(OFFLINE) $(TARGET)/release/bench $(TARGET)/release/tenon --peers dsh,codex,pi $(ARGS)
+
+wasm-target:
+	@command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
+
+test-tools:
+	@tests/install.sh tests

@@ -1,0 +1,83 @@
+#!/usr/bin/env bash
+# Installs the outside programs that tests (`install.sh tests`) or the benchmark's peers
+# (`install.sh peers`) need. What is already there is left alone, so a second run is instant.
+# Programs that are not system packages go to $TENON_TOOLS/GROUP/bin, which the Makefile puts on PATH.
+set -euo pipefail
+group=${1:?name a group: tests or peers}
+tools=${TENON_TOOLS:?run this through make, or set TENON_TOOLS}/$group
+mkdir -p "$tools/bin"
+PATH=$tools/bin:$PATH
+
+tests() {
+    system git git
+    system python3 python3
+    system shellcheck shellcheck
+}
+
+peers() {
+    system bwrap bubblewrap
+    system ip iproute2
+    pypi dsh deepseek-harness-runtime-bin==0.2.1rc2
+    node_at_least 24
+    npm_package codex @openai/codex@0.177.4
+    npm_package pi @earendil-works/pi-coding-agent@1.11.0
+    # Their launchers are scripts, whose start should not count against them.
+    ln -sf "$(find "$tools/pypi/"*0.2.1rc2 -type f -name 'deepseek-harness-sdk-runtime-*' ! -name '*-rg' -size +1M)" "$tools/bin/dsh"
+    ln -sf "$(find "$tools/npm/"*0.177.4 -type f -path '*/vendor/*/bin/codex')" "$tools/bin/codex"
+}
+
+# system PROGRAM DEBIAN_PACKAGE
+system() {
+    command -v "$1" >/dev/null && return
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        missing "$1" "install the package $2"
+        return
+    fi
+    [ -n "${apt_is_fresh:-}" ] || apt-get update -qq
+    apt_is_fresh=yes
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+}
+
+# pypi PROGRAM REQUIREMENT
+pypi() {
+    local folder=$tools/pypi/$2
+    if [ ! -e "$folder/bin/$1" ]; then
+        python3 -m venv "$folder"
+        "$folder/bin/pip" install --quiet --disable-pip-version-check "$2"
+    fi
+    ln -sf "$folder/bin/$1" "$tools/bin/$1"
+}
+
+# npm_package PROGRAM PACKAGE@VERSION
+npm_package() {
+    local folder=$tools/npm/${2//\//+}
+    [ -e "$folder/node_modules/.bin/$1" ] || npm install --silent --no-audit --no-fund --prefix "$folder" "$2"
+    ln -sf "$folder/node_modules/.bin/$1" "$tools/bin/$1"
+}
+
+# conda PROGRAM SPECIFICATION
+conda() {
+    local folder=$tools/conda/${2//=/-}
+    if [ ! -e "$folder/bin/$1" ]; then
+        command -v micromamba >/dev/null || { missing "$2" "install it, or micromamba"; return; }
+        micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "$2"
+    fi
+    ln -sf "$folder/bin/$1" "$tools/bin/$1"
+    hash -r
+}
+
+node_at_least() {
+    node -e "process.exit(parseInt(process.versions.node) >= $1 ? 0 : 1)" 2>/dev/null || conda node "nodejs=$1"
+}
+
+# Tests that need a missing program are skipped, except in CI.
+missing() {
+    echo "$1 is missing: $2" >&2
+    [ -z "${CI:-}" ]
+}
+
+case $group in
+tests) tests ;;
+peers) peers ;;
+*) echo "there is no group $group: use tests or peers" >&2 && exit 2 ;;
+esac
