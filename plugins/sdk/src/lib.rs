@@ -7,6 +7,7 @@
 //! Plain WIT types implement serde's traits so that they can go in a [`Parcel`]. That form is private to a
 //! plugin; the shapes of logged events are in [`logged`].
 
+mod cache;
 mod error;
 mod events;
 pub mod logged;
@@ -21,6 +22,7 @@ pub mod bindings {
 }
 include!(concat!(env!("OUT_DIR"), "/modules.rs"));
 
+pub use cache::RegistryCache;
 pub use error::Result;
 pub use events::{AgentOptions, EventData};
 pub use host::*;
@@ -77,6 +79,14 @@ pub fn parse_config<T: serde::de::DeserializeOwned>(json: &str) -> Result<T> {
 /// Shows the user a warning.
 pub fn warn(text: impl std::fmt::Display) {
     context::report(context::Level::Warn, &text.to_string());
+}
+
+impl registry::EntryInfo {
+    /// Whether the grant of the entry's row lists `privilege` under `may`.
+    pub fn may(&self, privilege: &str) -> bool {
+        let grant: serde_json::Value = serde_json::from_str(&self.grant).unwrap_or_default();
+        grant["may"].as_array().is_some_and(|privileges| privileges.iter().any(|listed| listed == privilege))
+    }
 }
 
 impl Registration {

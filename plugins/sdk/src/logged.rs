@@ -24,10 +24,20 @@ pub struct Source {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Block {
-    Text { text: String },
-    Reasoning { text: String },
-    Image { attachment: Value },
-    ToolCall { id: String, name: String, arguments: String },
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    Image {
+        attachment: Value,
+    },
+    ToolCall {
+        id: String,
+        name: String,
+        arguments: String,
+    },
     ToolResult {
         tool_call_id: String,
         content: Vec<Block>,
@@ -64,12 +74,30 @@ pub struct AssistantChunk {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Chunk {
-    TextDelta { index: u32, text: String },
-    ReasoningDelta { index: u32, text: String },
-    ToolCallDelta { index: u32, id: String, name: Option<String>, arguments_delta: String },
-    BlockEnd { index: u32, block: Block },
-    Usage { usage: Usage },
-    Finish { reason: Value },
+    TextDelta {
+        index: u32,
+        text: String,
+    },
+    ReasoningDelta {
+        index: u32,
+        text: String,
+    },
+    ToolCallDelta {
+        index: u32,
+        id: String,
+        name: Option<String>,
+        arguments_delta: String,
+    },
+    BlockEnd {
+        index: u32,
+        block: Block,
+    },
+    Usage {
+        usage: Usage,
+    },
+    Finish {
+        reason: Value,
+    },
     #[serde(other)]
     Other,
 }

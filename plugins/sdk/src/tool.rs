@@ -121,7 +121,9 @@ pub fn schema<T: JsonSchema>() -> Value {
 fn trim(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|key, value| match key.as_str() {
-        "format" => !["int", "uint", "float", "double"].iter().any(|n| value.as_str().is_some_and(|f| f.starts_with(n))),
+        "format" => {
+            !["int", "uint", "float", "double"].iter().any(|n| value.as_str().is_some_and(|f| f.starts_with(n)))
+        }
         "default" => !value.is_null(),
         _ => true,
     });
@@ -151,13 +153,13 @@ pub struct Traits {
     /// What the tool says of itself; see [`is_read_only`].
     pub read_only: bool,
     pub timeout_ms: Option<u64>,
+    pub runs_code: bool,
 }
 
 /// Whether a tool says that it changes nothing, and its row's grant bears that out.
 pub fn is_read_only(tool: &crate::registry::EntryInfo) -> bool {
     let claimed = serde_json::from_str::<Traits>(&tool.data).is_ok_and(|traits| traits.read_only);
     let Ok(Value::Object(grant)) = serde_json::from_str(&tool.grant) else { return false };
-    let list = |key: &str| grant.get(key).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
     let is_empty = |value: &Value| match value {
         Value::Array(items) => items.is_empty(),
         Value::Object(items) => items.is_empty(),
@@ -166,15 +168,38 @@ pub fn is_read_only(tool: &crate::registry::EntryInfo) -> bool {
     // A callee acts on its own grant, so any call may write. So may a key that this version does not know.
     let harmless = ["provide", "listen", "read", "env", "settings", "names", "may"];
     let cannot_write = grant.iter().all(|(key, value)| harmless.contains(&key.as_str()) || is_empty(value));
-    claimed && (cannot_write || list("may").iter().any(|privilege| privilege == "vouch-read-only"))
+    claimed && (cannot_write || tool.may("vouch-read-only"))
+}
+
+/// Removes each property that is null. Many models write null for a parameter that they mean to leave out.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(properties) => {
+            properties.retain(|_, value| !value.is_null());
+            properties.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
 }
 
 impl Call {
-    /// The arguments. None at all read as an empty object.
+    /// The arguments. None at all read as an empty object, and null as left out where `T` has no place for it.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut arguments = self.json()?;
+        T::deserialize(&arguments).or_else(|_| {
+            drop_nulls(&mut arguments);
+            T::deserialize(&arguments)
+                .map_err(|error| Error::invalid("INVALID_ARGS", format!("invalid arguments: {error}")))
+        })
+    }
+
+    /// The arguments, as they are.
+    pub fn json(&self) -> Result<Value> {
         let arguments = self.arguments();
-        serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { &arguments })
-            .map_err(|error| Error::invalid("INVALID_ARGS", format!("invalid arguments: {error}")))
+        serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { &arguments }).map_err(|error| {
+            Error::invalid("INVALID_ARGS", format!("the arguments are not JSON ({error}); send the whole call again"))
+        })
     }
 
     /// The session that the call is made in.

@@ -1,0 +1,13 @@
+name: system-prompt
+version: 0.1.0
+description: Joins the system prompt from sections, and tells the model of facts that change
+config:
+  type: object
+  additionalProperties: false
+  properties:
+    identity:
+      description: Takes the place of the built-in opening of the prompt
+      type: string
+    persona:
+      description: Instructions that follow the opening
+      type: string

@@ -1,0 +1,179 @@
+//! The tools that a session has, under the names that the model knows them by.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tenon_sdk::messages::ToolSchema;
+use tenon_sdk::registry::{self, EntryInfo};
+use tenon_sdk::tool::{self, Traits};
+use tenon_sdk::{Entry, Error, RegistryCache, Result};
+
+/// The longest name that every provider accepts.
+const NAME_LENGTH: usize = 64;
+const HASH_DIGITS: usize = 12;
+const NAMES_SUGGESTED: usize = 40;
+
+type Catalog = BTreeMap<String, Arc<Definition>>;
+
+static CATALOG: RegistryCache<Catalog> = RegistryCache::new();
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Native,
+    Code,
+    Both,
+}
+
+impl Mode {
+    pub fn named(name: &str) -> Result<Self> {
+        serde_json::from_value(name.into()).map_err(|_| {
+            Error::invalid("INVALID_OPTION", format!("the tools option is {name:?}; use native, code or both"))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Caller {
+    Model(Mode),
+    Program,
+}
+
+impl Caller {
+    fn reaches(self, tool: &Definition) -> bool {
+        match self {
+            Self::Model(Mode::Native) | Self::Program => !tool.runs_code,
+            Self::Model(Mode::Code) => tool.runs_code,
+            Self::Model(Mode::Both) => true,
+        }
+    }
+}
+
+pub struct Definition {
+    /// As registered.
+    pub name: String,
+    description: String,
+    pub parameters: String,
+    pub output: Option<String>,
+    pub parallel: bool,
+    runs_code: bool,
+    pub limits: Limits,
+}
+
+/// What running the body needs to know.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Limits {
+    pub read_only: bool,
+    pub timeout_ms: Option<u64>,
+}
+
+/// A definition, with the very version of the tool that it describes.
+pub struct Tool {
+    pub entry: Entry,
+    definition: Arc<Definition>,
+}
+
+impl Deref for Tool {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.definition
+    }
+}
+
+pub fn schemas(mode: Mode) -> Result<Vec<ToolSchema>> {
+    let catalog = CATALOG.get(read_registry);
+    if mode != Mode::Native && !catalog.values().any(|tool| tool.runs_code) {
+        let message = "no tool here runs code; use `--tools native`, or enable a plugin that has such a tool";
+        return Err(Error::unavailable("NO_CODE_RUNTIME", message));
+    }
+    let offered = catalog.iter().filter(|(_, tool)| Caller::Model(mode).reaches(tool));
+    let schemas = offered.map(|(name, tool)| ToolSchema {
+        name: name.clone(),
+        description: tool.description.clone(),
+        parameters: tool.parameters.clone(),
+    });
+    Ok(schemas.collect())
+}
+
+pub fn find(name: &str, caller: Caller) -> Result<Tool> {
+    loop {
+        let generation = registry::generation();
+        let catalog = CATALOG.get(read_registry);
+        let definition = catalog.get(&offered_name(name)).filter(|tool| caller.reaches(tool));
+        let found = definition.and_then(|definition| {
+            Some(Tool { entry: registry::find(tool::KIND, &definition.name)?, definition: definition.clone() })
+        });
+        // A swap in between would pair one version's traits with another's body.
+        if registry::generation() == generation {
+            return found.ok_or_else(|| unknown(name, &catalog, caller));
+        }
+    }
+}
+
+fn unknown(name: &str, catalog: &Catalog, caller: Caller) -> Error {
+    let names: Vec<_> = catalog.iter().filter(|(_, tool)| caller.reaches(tool)).map(|(name, _)| &**name).collect();
+    let remedy = match names.len() {
+        0 => "there are no tools".into(),
+        1..=NAMES_SUGGESTED => format!("use one of: {}", names.join(", ")),
+        _ => "use one of the tools that you were offered".into(),
+    };
+    Error::not_found("UNKNOWN_TOOL", format!("there is no tool {:?} to call here; {remedy}", offered_name(name)))
+}
+
+fn read_registry() -> Catalog {
+    let mut catalog = Catalog::new();
+    for info in registry::entries(tool::KIND) {
+        let offered = offered_name(&info.name);
+        match define(&info) {
+            // A name that had to be changed never displaces one that a tool really has.
+            Ok(_) if offered != info.name && catalog.contains_key(&offered) => {}
+            Ok(definition) => drop(catalog.insert(offered, Arc::new(definition))),
+            Err(error) => tenon_sdk::warn(format!("the tool {} of {} is left out: {error}", info.name, info.row)),
+        }
+    }
+    catalog
+}
+
+fn define(info: &EntryInfo) -> Result<Definition> {
+    #[derive(Deserialize)]
+    struct Data<'a> {
+        #[serde(default)]
+        description: String,
+        #[serde(borrow)]
+        parameters: &'a RawValue,
+        output: Option<&'a RawValue>,
+    }
+    let (data, traits): (Data, Traits) = (serde_json::from_str(&info.data)?, serde_json::from_str(&info.data)?);
+    // A provider would refuse every request of the session for it.
+    if !data.parameters.get().starts_with('{') {
+        return Err("its parameters must be a JSON Schema object".into());
+    }
+    Ok(Definition {
+        name: info.name.clone(),
+        description: data.description,
+        parameters: data.parameters.get().into(),
+        output: data.output.map(|schema| schema.get().into()),
+        parallel: traits.parallel,
+        runs_code: traits.runs_code,
+        limits: Limits { read_only: tool::is_read_only(info), timeout_ms: traits.timeout_ms },
+    })
+}
+
+/// The name itself if providers accept it, else as much of it as fits, and a hash of the whole.
+fn offered_name(name: &str) -> String {
+    let accepted = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    if (1..=NAME_LENGTH).contains(&name.len()) && name.chars().all(accepted) {
+        return name.into();
+    }
+    let stem =
+        name.chars().take(NAME_LENGTH - HASH_DIGITS - 1).map(|letter| if accepted(letter) { letter } else { '_' });
+    // FNV-1a, since logs hold these names and the standard hasher may change between releases.
+    let hash = name
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    format!("{}_{:0HASH_DIGITS$x}", stem.collect::<String>(), hash & ((1 << (4 * HASH_DIGITS)) - 1))
+}
