@@ -1,0 +1,105 @@
+//! Counts the time that a call spends running, as opposed to waiting or inside its callees, and
+//! holds its memory to the row's limit.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use wasmtime::{ResourceLimiter, UpdateDeadline};
+
+use super::Frame;
+use crate::{Error, Kind};
+
+thread_local! {
+    /// Nanoseconds that callees took within the poll in progress. A callee is polled by its caller.
+    static IN_CALLEES: Cell<u64> = const { Cell::new(0) };
+}
+
+#[derive(Default)]
+pub(super) struct Meter {
+    busy_ns: AtomicU64,
+    yielded: AtomicBool,
+    waited: AtomicBool,
+}
+
+impl Meter {
+    pub async fn measure<T>(self: Arc<Self>, frame: &Frame, mut call: Pin<&mut impl Future<Output = T>>) -> T {
+        self.busy_ns.store(0, Relaxed);
+        self.waited.store(true, Relaxed);
+        poll_fn(|context| {
+            let outer = IN_CALLEES.replace(0);
+            let start = Instant::now();
+            let poll = call.as_mut().poll(context);
+            let elapsed = start.elapsed().as_nanos() as u64;
+            let own = elapsed.saturating_sub(IN_CALLEES.replace(outer + elapsed));
+            self.busy_ns.fetch_add(own, Relaxed);
+            frame.mount.row.stats.busy_ns.fetch_add(own, Relaxed);
+            if !self.yielded.swap(false, Relaxed) {
+                self.waited.store(true, Relaxed);
+                if frame.long_lived {
+                    self.busy_ns.store(0, Relaxed);
+                }
+            }
+            poll
+        })
+        .await
+    }
+
+    /// What a running guest does when the epoch advances.
+    pub fn on_epoch(&self, budget_ms: u64) -> wasmtime::Result<UpdateDeadline> {
+        if self.busy_ns.load(Relaxed) / 1_000_000 >= budget_ms {
+            let message = format!("used more than its {budget_ms} ms of CPU in one call (the row's `limits.cpuMs`)");
+            return Err(Error::new(Kind::Trapped, "CPU_LIMIT", message).into());
+        }
+        // The epoch may have passed during a wait, which is no reason to give way.
+        if self.waited.swap(false, Relaxed) {
+            return Ok(UpdateDeadline::Continue(1));
+        }
+        self.yielded.store(true, Relaxed);
+        // A plain `Yield` reschedules at once, and starves timers and I/O.
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+    }
+}
+
+/// One limit over all of an instance's memories and tables.
+pub(super) struct MemoryLimit {
+    pub limit: usize,
+    pub used: usize,
+}
+
+impl MemoryLimit {
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        if self.used.saturating_add(bytes) > self.limit {
+            let message = format!("needs more than its {} MiB of memory (the row's `limits.memoryMiB`)", self.limit >> 20);
+            return Err(Error::new(Kind::Trapped, "MEMORY_LIMIT", message).into());
+        }
+        self.used += bytes;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryLimit {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired - current)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+    }
+
+    // Each memory takes address space and mappings, which all instances share.
+    fn memories(&self) -> usize {
+        4
+    }
+
+    fn instances(&self) -> usize {
+        256
+    }
+
+    fn tables(&self) -> usize {
+        256
+    }
+}

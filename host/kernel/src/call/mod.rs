@@ -1,0 +1,15 @@
+//! One call of a plugin: what it is stamped with, the instance it runs in, and where it goes.
+
+mod cancel;
+mod frame;
+mod guest;
+mod instance;
+mod meter;
+mod payload;
+pub(crate) mod route;
+
+pub(crate) use cancel::Cancel;
+pub(crate) use frame::{Frame, Scope};
+pub(crate) use guest::{Deadline, Guest};
+pub(crate) use instance::{Pool, invoke};
+pub(crate) use payload::{Object, Parcel, Payload};

@@ -1,0 +1,131 @@
+//! The host's interfaces, a module each.
+//!
+//! A module implements the generated traits for `Guest`. It reaches objects with `get`, `take` and
+//! `give`, checks its grant with `check` or `denied`, and waits only inside `wait`, so that
+//! cancellation ends the wait. A function with a `result` in WIT returns `crate::Result`; any other
+//! returns `wasmtime::Result`, whose error is a trap.
+//!
+//! A capability of the machine binds its own interface with `capability!`, and is added to `link`.
+
+mod context;
+pub(crate) mod convert;
+mod jobs;
+mod keep;
+mod log;
+pub(crate) mod output;
+mod registry;
+mod sessions;
+mod settings;
+mod store;
+mod streams;
+mod tasks;
+mod types;
+
+use wasmtime::component::{HasSelf, Linker};
+
+use crate::call::Guest;
+
+pub(crate) use bindings::tenon::host as wit;
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "tenon:plugin/kernel",
+        imports: { default: async | trappable },
+        trappable_error_type: { "tenon:host/types.error" => crate::Error },
+        with: {
+            "tenon:host/types.handle": crate::call::Object,
+            "tenon:host/types.signal": crate::live::Signal,
+            "tenon:host/types.lock": crate::live::Lock,
+            "tenon:host/types.next": crate::call::route::Next,
+            "tenon:host/streams.buffer": crate::live::Buffer,
+            "tenon:host/streams.reader": crate::live::Reader,
+            "tenon:host/streams.writer": crate::live::Writer,
+            "tenon:host/streams.reply": super::streams::Reply,
+            "tenon:host/streams.reply-writer": super::streams::ReplyWriter,
+            "tenon:host/streams.receiver": super::streams::Receiver,
+            "tenon:host/streams.sender": super::streams::Sender,
+            "tenon:host/tasks.task": crate::live::Task,
+            "tenon:host/tasks.deadline": crate::call::Deadline,
+            "tenon:host/registry.entry": crate::tree::Entry,
+            "tenon:host/log.session": crate::live::Agent,
+            "tenon:host/log.request": tenon_log::Request,
+            "tenon:host/log.call": super::log::Call,
+            "tenon:host/log.feed": super::log::Feed,
+        },
+    });
+}
+
+/// Whether any plugin may import this interface of the host. Those that reach beyond the plugin
+/// check a finer grant at each use. All others need a `call` grant.
+pub fn is_open(interface: &str) -> bool {
+    const OPEN: &str = "types messages streams tasks keep store context settings registry log files http secrets processes";
+    interface.strip_prefix("host/").is_some_and(|name| OPEN.split(' ').any(|open| open == name))
+}
+
+pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    bindings::Kernel::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    Ok(())
+}
+
+/// Binds further host interfaces as `wit::NAME`, on the kernel's types, and defines `link` for them:
+/// `capability!("import tenon:host/files@0.1.0;", [files], { "tenon:host/files.root": super::Root })`.
+#[allow(unused_macros)]
+macro_rules! capability {
+    ($imports:tt, [$($interface:ident),+], { $($with:tt)* }) => {
+        mod bindings {
+            wasmtime::component::bindgen!({
+                path: "../../wit",
+                interfaces: $imports,
+                imports: { default: async | trappable },
+                trappable_error_type: { "tenon:host/types.error" => crate::Error },
+                with: { "tenon:host/types": crate::imports::wit::types, $($with)* },
+            });
+        }
+        use bindings::tenon::host as wit;
+
+        pub(super) fn link(linker: &mut wasmtime::component::Linker<crate::call::Guest>) -> wasmtime::Result<()> {
+            $(wit::$interface::add_to_linker::<_, wasmtime::component::HasSelf<_>>(linker, |guest| guest)?;)+
+            Ok(())
+        }
+    };
+}
+
+/// The methods that resources have in common, for use inside their trait's `impl`.
+macro_rules! methods {
+    ($resource:ty: $($method:ident),+) => { $(crate::imports::methods!(@$method $resource);)+ };
+    (@drop $resource:ty) => {
+        async fn drop(&mut self, this: wasmtime::component::Resource<$resource>) -> wasmtime::Result<()> {
+            self.release(this.rep());
+            Ok(())
+        }
+    };
+    (@share $resource:ty) => {
+        async fn share(
+            &mut self,
+            this: wasmtime::component::Resource<$resource>,
+        ) -> wasmtime::Result<wasmtime::component::Resource<crate::call::Object>> {
+            Ok(self.give(crate::call::Object::new(self.get(&this)?))?)
+        }
+    };
+    (@from_shared $resource:ty) => {
+        async fn from_shared(
+            &mut self,
+            handle: wasmtime::component::Resource<crate::call::Object>,
+        ) -> crate::Result<wasmtime::component::Resource<$resource>> {
+            self.give(self.get(&handle)?.downcast::<$resource>()?)
+        }
+    };
+    (@ready $resource:ty) => {
+        async fn ready(
+            &mut self,
+            this: wasmtime::component::Resource<$resource>,
+        ) -> wasmtime::Result<wasmtime::component::Resource<crate::live::Signal>> {
+            Ok(self.give(crate::live::Signal::new(self.get(&this)?, |this| async move { this.ready().await }))?)
+        }
+    };
+}
+
+#[allow(unused_imports)]
+pub(crate) use {capability, methods};

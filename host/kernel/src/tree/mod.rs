@@ -1,0 +1,79 @@
+//! The Context tree: which rows are active at each level, and so where each call goes.
+//!
+//! A tree is immutable. A change builds the next one beside it and switches in one step, and a
+//! call keeps the mount that it was routed to.
+
+pub(crate) mod change;
+pub(crate) mod grants;
+mod layer;
+mod mount;
+mod presets;
+mod registry;
+mod report;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use layer::{Layer, State};
+pub use mount::Stats;
+pub(crate) use mount::{Mount, RowState};
+pub(crate) use registry::{Entry, Shelf};
+pub use report::{RowReport, RowStatus};
+
+use crate::{Error, Kind, Result};
+
+#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    #[default]
+    Global,
+    /// One generation of a preset, beneath the global level.
+    Preset(u64),
+    /// Outside the tree. A plugin that is being activated sees nothing.
+    Activation,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tree {
+    pub layers: BTreeMap<Level, Arc<Layer>>,
+}
+
+impl Tree {
+    /// The layers that a call at this level sees, outermost first.
+    pub fn chain(&self, level: Level) -> impl DoubleEndedIterator<Item = &Arc<Layer>> {
+        let levels = match level {
+            Level::Global => [Some(Level::Global), None],
+            Level::Preset(_) => [Some(Level::Global), Some(level)],
+            Level::Activation => [None, None],
+        };
+        levels.into_iter().flatten().filter_map(|level| self.layers.get(&level))
+    }
+
+    pub fn provider(&self, level: Level, interface: &str, realm: &str) -> Result<Arc<Mount>> {
+        let provider = self.chain(level).rev().find_map(|layer| layer.provider(interface, realm));
+        provider.cloned().ok_or_else(|| Error::new(Kind::Unavailable, "NO_PROVIDER", format!("no plugin provides `{interface}`")))
+    }
+
+    pub fn default_of(&self, level: Level, waterfall: &str) -> Option<&Arc<Mount>> {
+        self.chain(level).rev().find_map(|layer| layer.provider(waterfall, ""))
+    }
+
+    pub fn listeners<'a>(&'a self, level: Level, interface: &'a str) -> impl Iterator<Item = &'a Arc<Mount>> {
+        self.chain(level).filter_map(move |layer| layer.listeners.get(interface)).flatten()
+    }
+
+    /// The version that serves this row now, unless the row has been unloaded.
+    pub fn mount_of(&self, row: &Arc<RowState>) -> Option<&Arc<Mount>> {
+        self.layers.get(&row.level)?.active.get(&row.id).filter(|mount| Arc::ptr_eq(&mount.row, row))
+    }
+
+    pub fn mounts(&self) -> impl Iterator<Item = &Arc<Mount>> {
+        self.layers.values().flat_map(|layer| layer.active.values())
+    }
+
+    /// Whether the event types under the row's id are its own: neither the log's vocabulary nor
+    /// another row's grant has a claim on them.
+    pub fn owns_namespace(&self, row: &str) -> bool {
+        const VOCABULARY: [&str; 8] = ["turn", "step", "user", "assistant", "tool", "request", "session", "plugin"];
+        !row.contains('/') && !VOCABULARY.contains(&row) && !self.layers.values().any(|layer| layer.claimed_namespaces.contains(row))
+    }
+}
