@@ -1,0 +1,34 @@
+//! Sets of event types.
+
+/// Each pattern is a type, a prefix such as `tool/*`, or `*`. The default matches nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TypeFilter(Vec<String>);
+
+impl TypeFilter {
+    pub fn new(patterns: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        Self(patterns.into_iter().map(|pattern| pattern.as_ref().to_owned()).collect())
+    }
+
+    pub fn all() -> Self {
+        Self::new(["*"])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, kind: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.strip_suffix('*').map_or(pattern == kind, |start| kind.starts_with(start)))
+    }
+
+    /// Whether every type that `pattern` matches is matched here too.
+    pub fn covers(&self, pattern: &str) -> bool {
+        self.matches(pattern)
+    }
+
+    /// The types that both match.
+    pub fn intersect(&self, other: &Self) -> Self {
+        let ours = self.0.iter().filter(|pattern| other.covers(pattern));
+        Self::new(ours.chain(other.0.iter().filter(|pattern| self.covers(pattern))))
+    }
+}

@@ -1,0 +1,295 @@
+//! Full-text search. Any text is found anywhere, in any letter case and any script.
+//!
+//! The index is a separate FTS5 database of which trigrams each event has. It holds no text, and only
+//! proposes events: each is then read from the store and checked. It catches up when someone searches,
+//! so a step never pays for it, and it can be deleted at any time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate, params};
+use serde_json::Value;
+
+use crate::event::{Event, Record};
+use crate::frame::{self, scan};
+use crate::store::{Direction, Listing, Selection, Store};
+use crate::{Error, ErrorKind, Result, Sessions, Summary, TypeFilter};
+
+const SEARCHED: [&str; 6] =
+    ["user/message", "assistant/message", "tool/call", "tool/result", "session/title", "turn/end"];
+/// An event's rowid is its session's key and its seq in one integer.
+const SCHEMA: &str = "
+    PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS indexed (key INTEGER PRIMARY KEY, id TEXT UNIQUE, header TEXT, events INTEGER);
+    CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING
+        fts5(text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1');";
+const MAX_QUERY_BYTES: usize = 4096;
+const SNIPPET_CHARS: usize = 240;
+
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub text: String,
+    pub among: Selection,
+    /// Empty means all.
+    pub types: TypeFilter,
+    pub per_session: usize,
+    pub max: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Hit {
+    pub session: Summary,
+    pub seq: u64,
+    pub time: u64,
+    pub kind: String,
+    pub snippet: String,
+}
+
+impl Sessions {
+    /// The most recently active sessions come first, and within each the latest events.
+    pub async fn search(&self, query: Query) -> Result<Vec<Hit>> {
+        let needle: String = query.text.trim().chars().map(plain).collect();
+        if needle.is_empty() || query.text.len() > MAX_QUERY_BYTES {
+            return Err(Error::new(ErrorKind::Invalid, "INVALID_QUERY", "give 1 to 4096 bytes of text to search for"));
+        }
+        let types = TypeFilter::new(SEARCHED.iter().filter(|kind| query.types.is_empty() || query.types.matches(kind)));
+        self.settled(move |sessions| {
+            let listings = sessions.store().list(&query.among, 0, usize::MAX)?;
+            let proposed = sessions.0.index.propose(sessions.store(), &listings, &needle)?;
+            let mut hits = Vec::new();
+            for (listing, seqs) in listings.iter().zip(proposed) {
+                let max = query.per_session.min(query.max - hits.len());
+                let found = check(sessions.store(), listing, seqs.as_deref(), &types, &needle, max);
+                hits.extend(found.into_iter().map(|(event, snippet)| {
+                    let (session, kind) = (sessions.summary(listing.clone()), event.kind.to_string());
+                    Hit { session, seq: event.seq, time: event.time, kind, snippet }
+                }));
+            }
+            Ok(hits)
+        })
+        .await
+    }
+}
+
+/// The latest `max` matches among the `proposed` seqs, or among all. A damaged session gives what can be read.
+fn check(
+    store: &dyn Store,
+    session: &Listing,
+    proposed: Option<&[u64]>,
+    types: &TypeFilter,
+    needle: &str,
+    max: usize,
+) -> Vec<(Event, String)> {
+    let before = |end: u64| match proposed {
+        Some(seqs) => seqs[..seqs.partition_point(|seq| *seq < end)].last().copied(),
+        None => end.checked_sub(1),
+    };
+    let (mut found, mut end, mut frames) = (Vec::new(), session.events, Vec::new());
+    while found.len() < max
+        && let Some(seq) = before(end)
+    {
+        frames.retain(|frame: &frame::Frame| frame.seqs.start <= seq);
+        if frames.is_empty() {
+            frames = frame::page(store, &session.id, seq, Direction::Backward).unwrap_or_default();
+        }
+        let Some(frame) = frames.pop() else { break };
+        let mut events = Vec::new();
+        let _ = frame.records(&session.id, types, |record| {
+            events.extend(record.events(&(0..end)));
+            Ok(())
+        });
+        events.retain(|event| proposed.is_none_or(|seqs| seqs.binary_search(&event.seq).is_ok()));
+        let matches =
+            events.into_iter().rev().filter_map(|event| snippet(&text_of(&event), needle).map(|text| (event, text)));
+        found.extend(matches.take(max - found.len()));
+        end = frame.seqs.start.min(seq);
+    }
+    found
+}
+
+pub(crate) struct Index {
+    path: PathBuf,
+    db: Mutex<Option<Connection>>,
+}
+
+impl Index {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.into(), db: Mutex::default() }
+    }
+
+    /// For each session, the seqs that may match, in order; none if the text is too short to tell.
+    fn propose(&self, store: &dyn Store, sessions: &[Listing], needle: &str) -> Result<Vec<Option<Vec<u64>>>> {
+        let letters: Vec<char> = spaced(needle).collect();
+        let trigrams: BTreeSet<String> = letters.windows(3).take(64).map(|three| three.iter().collect()).collect();
+        if trigrams.is_empty() || sessions.is_empty() {
+            return Ok(vec![None; sessions.len()]);
+        }
+        let terms: Vec<_> = trigrams.iter().map(|trigram| format!("\"{}\"", trigram.replace('"', "\"\""))).collect();
+        self.using(|db| {
+            let keys = catch_up(db, store, sessions)?;
+            let mut seqs: HashMap<u64, Vec<u64>> = HashMap::new();
+            let mut statement =
+                db.prepare_cached("SELECT rowid FROM trigrams(?) WHERE rowid >= ? << 32 AND rowid < (? + 1) << 32")?;
+            for rowid in
+                statement.query_map(params![terms.join(" "), keys.iter().min(), keys.iter().max()], |row| row.get(0))?
+            {
+                let rowid: u64 = rowid?;
+                seqs.entry(rowid >> 32).or_default().push(rowid & u64::from(u32::MAX));
+            }
+            Ok(keys.iter().map(|key| Some(seqs.remove(key).unwrap_or_default())).collect())
+        })
+    }
+
+    pub fn forget(&self, id: &str) -> Result<()> {
+        if !self.path.exists() {
+            return Ok(());
+        }
+        self.using(|db| {
+            let transaction = db.transaction_with_behavior(Immediate)?;
+            if remove(&transaction, id)? {
+                // Until its segments are merged, FTS5 only marks entries as gone.
+                transaction.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')", [])?;
+            }
+            transaction.commit()
+        })
+    }
+
+    /// A damaged index is thrown away and built again.
+    fn using<T>(&self, work: impl Fn(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        let mut slot = self.db.lock();
+        let mut attempt = || {
+            let mut db = slot.take().map_or_else(|| self.connect(), Ok)?;
+            work(&mut db).inspect(|_| *slot = Some(db))
+        };
+        let result = attempt().or_else(|error| match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) if std::fs::remove_file(&self.path).is_ok() => attempt(),
+            _ => Err(error),
+        });
+        result.map_err(|cause| Error::storage(&self.path, cause))
+    }
+
+    fn connect(&self) -> rusqlite::Result<Connection> {
+        // SQLite would make the file readable by all. If this fails, opening it says why.
+        let _ = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path);
+        let db = Connection::open(&self.path)?;
+        db.busy_timeout(std::time::Duration::from_secs(120))?;
+        db.execute_batch(SCHEMA)?;
+        Ok(db)
+    }
+}
+
+/// Indexes what is new, and returns each session's key.
+fn catch_up(db: &mut Connection, store: &dyn Store, sessions: &[Listing]) -> rusqlite::Result<Vec<u64>> {
+    let progress = |db: &Connection, session: &Listing| -> rusqlite::Result<Option<(u64, u64)>> {
+        let mut statement = db.prepare_cached("SELECT key, events FROM indexed WHERE id = ? AND header = ?")?;
+        statement.query_row([&session.id, &session.header], |row| row.try_into()).optional()
+    };
+    let reading = db.transaction()?;
+    let mut known = sessions.iter().map(|session| progress(&reading, session)).collect::<Result<Vec<_>, _>>()?;
+    drop(reading);
+    let behind = (0..sessions.len()).filter(|at| known[*at].is_none_or(|(_, events)| events < sessions[*at].events));
+    // In parts, so that an interrupted first search keeps most of its work.
+    for part in behind.collect::<Vec<_>>().chunks(1000) {
+        let db = db.transaction_with_behavior(Immediate)?;
+        for &at in part {
+            let Listing { id, header, events, .. } = &sessions[at];
+            let (key, start) = match progress(&db, &sessions[at])? {
+                Some(progress) => progress,
+                None => {
+                    remove(&db, id)?;
+                    (db.prepare_cached("INSERT INTO indexed VALUES (NULL, ?, ?, 0)")?.insert([id, header])? as u64, 0)
+                }
+            };
+            let (mut insert, mut inserted) =
+                (db.prepare_cached("INSERT INTO trigrams (rowid, text) VALUES (?, ?)")?, Ok(0));
+            let scanned = scan(store, id, start..*events, &TypeFilter::new(SEARCHED), |record| {
+                if let (Record::One(event), Ok(_)) = (&record, &inserted) {
+                    let text: String = spaced(&text_of(event)).collect();
+                    if !text.is_empty() {
+                        inserted = insert.execute(params![key << 32 | event.seq, text]);
+                    }
+                }
+                Ok(())
+            });
+            inserted?;
+            if let Err(error) = scanned {
+                tracing::warn!("only part of a session can be searched: {error}");
+            }
+            db.prepare_cached("UPDATE indexed SET events = max(events, ?) WHERE key = ?")?.execute([*events, key])?;
+            known[at] = Some((key, *events));
+        }
+        db.commit()?;
+    }
+    Ok(known.into_iter().flatten().map(|(key, _)| key).collect())
+}
+
+fn remove(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    let mut statement = db.prepare_cached("DELETE FROM indexed WHERE id = ? RETURNING key")?;
+    let Some(key) = statement.query_row([id], |row| row.get::<_, u64>(0)).optional()? else { return Ok(false) };
+    db.execute("DELETE FROM trigrams WHERE rowid >= ?1 << 32 AND rowid < (?1 + 1) << 32", [key])?;
+    Ok(true)
+}
+
+/// What a person would call the event's text. Reasoning is left out.
+fn text_of(event: &Event) -> String {
+    fn blocks(content: &Value, text: &mut Vec<String>) {
+        for block in content.as_array().into_iter().flatten() {
+            text.extend(block["text"].as_str().filter(|_| block["type"] == "text").map(Into::into));
+            blocks(&block["content"], text);
+        }
+    }
+    fn leaves(value: &Value, text: &mut Vec<String>) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| leaves(item, text)),
+            Value::Object(fields) => fields.values().for_each(|field| leaves(field, text)),
+            Value::String(leaf) => text.push(leaf.clone()),
+            Value::Number(leaf) => text.push(leaf.to_string()),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+    let (data, mut text) = (event.parse::<Value>().unwrap_or_default(), Vec::new());
+    match &*event.kind {
+        "user/message" => blocks(&data["content"], &mut text),
+        "session/title" => leaves(&data["title"], &mut text),
+        "turn/end" => leaves(&data["reason"]["error"], &mut text),
+        "tool/call" => {
+            let decoded = data["arguments"].as_str().and_then(|arguments| serde_json::from_str(arguments).ok());
+            leaves(&data["name"], &mut text);
+            leaves(decoded.as_ref().unwrap_or(&data["arguments"]), &mut text);
+        }
+        _ => blocks(&data["message"]["content"], &mut text),
+    }
+    text.join("\n")
+}
+
+/// One letter for one, so that a position in the plain text is a position in the text.
+fn plain(letter: char) -> char {
+    match letter {
+        _ if letter.is_control() || letter.is_whitespace() => ' ',
+        'ς' => 'σ',
+        _ => letter.to_lowercase().next().unwrap_or(letter),
+    }
+}
+
+/// Most Chinese, Japanese and Korean words have two characters. A filler after each makes them long enough for a trigram.
+fn spaced(text: &str) -> impl Iterator<Item = char> {
+    text.chars().map(plain).flat_map(|letter| [Some(letter), (letter >= '\u{2e80}').then_some('\u{1f}')]).flatten()
+}
+
+fn snippet(text: &str, needle: &str) -> Option<String> {
+    let plain_text: String = text.chars().map(plain).collect();
+    let at = plain_text[..plain_text.find(needle)?].chars().count();
+    let start = at.saturating_sub(SNIPPET_CHARS / 6);
+    let mut letters = text.chars().skip(start).map(|letter| if letter.is_control() { ' ' } else { letter });
+    let shown: String = letters.by_ref().take(SNIPPET_CHARS).collect();
+    let mark = |cut: bool| if cut { "…" } else { "" };
+    Some(format!(
+        "{}{}{}",
+        mark(start > 0),
+        shown.split_whitespace().collect::<Vec<_>>().join(" "),
+        mark(letters.next().is_some())
+    ))
+}

@@ -1,0 +1,321 @@
+//! The sessions of one home.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::event::now;
+use crate::frame::{Batch, scan};
+use crate::search::Index;
+use crate::session::{ATTACHMENTS, State};
+use crate::store::{JsonlStore, Lease, Listing, Selection, SqliteStore, Store, Stored, find};
+use crate::writer::{Writer, blocking};
+use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Session, TypeFilter};
+
+/// A cheap handle. Nothing on disk is opened or made before it is needed.
+#[derive(Clone)]
+pub struct Sessions(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub writer: Arc<Writer>,
+    pub index: Index,
+    live: Mutex<HashMap<String, Weak<Session>>>,
+    /// Two callers who open the same session must get the same one, not a conflict.
+    opening: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoreKind {
+    #[default]
+    Sqlite,
+    Jsonl,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Creation {
+    /// When none, the log makes one.
+    pub id: Option<String>,
+    /// A fork takes its parent's when this is empty.
+    pub cwd: String,
+    pub parent: Option<String>,
+    pub seed: Option<Seed>,
+    pub depth: u32,
+    pub preset: Option<String>,
+    pub extra: Option<Value>,
+}
+
+/// The events that a fork starts with.
+#[derive(Clone, Debug)]
+pub struct Seed {
+    pub session: String,
+    /// The last seq to copy, which must not lie in a turn. None copies all finished turns.
+    pub through: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub info: Info,
+    pub title: Option<String>,
+    pub updated_at: u64,
+    pub events: u64,
+    pub live: bool,
+}
+
+/// Whose values these are: a row's, within one session or for the whole home.
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub row: String,
+    pub session: Option<String>,
+}
+
+impl Sessions {
+    pub fn new(home: &Path, kind: StoreKind) -> Self {
+        let dir = home.join("sessions");
+        match kind {
+            StoreKind::Sqlite => Self::with_store(Arc::new(SqliteStore::new(&dir)), &dir.join("search.db")),
+            StoreKind::Jsonl => Self::with_store(Arc::new(JsonlStore::new(&dir)), &dir.join("search-jsonl.db")),
+        }
+    }
+
+    /// `index` is the file for the search index, which can be rebuilt from the store at any time.
+    pub fn with_store(store: Arc<dyn Store>, index: &Path) -> Self {
+        let (live, opening) = Default::default();
+        Self(Arc::new(Shared { writer: Writer::new(store), index: Index::new(index), live, opening }))
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.0.writer.store
+    }
+
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let sessions = self.clone();
+        blocking(move || work(&sessions)).await
+    }
+
+    /// Runs `work` on a store that has every event so far, unless the store is failing.
+    pub(crate) async fn settled<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _ = self.0.writer.flush(None).await;
+        self.blocking(work).await
+    }
+
+    /// A new live session. Nothing is stored until its first event.
+    pub async fn create(&self, creation: Creation) -> Result<Arc<Session>> {
+        let Creation { id, cwd, parent, seed, depth, preset, extra } = creation;
+        let is_named = id.is_some();
+        let id = id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let origin = (depth > 0).then(|| "subagent".into());
+        let (version, created_at) = (FORMAT_VERSION, now());
+        let info = Info { version, id, created_at, cwd, parent, seed_length: 0, origin, depth, preset, extra };
+        if let Some(seed) = seed {
+            return self.fork(info, seed).await;
+        }
+        self.blocking(move |sessions| {
+            info.check()?;
+            let lease = if is_named { sessions.claim(&info.id)? } else { sessions.store().lease(&info.id)? };
+            sessions.enter(info, State::default(), lease)
+        })
+        .await
+    }
+
+    /// The lease on an id that is not taken.
+    pub(crate) fn claim(&self, id: &str) -> Result<Lease> {
+        let lease = self
+            .store()
+            .lease(id)
+            .map_err(|error| if error.kind == ErrorKind::Conflict { Error::taken(id) } else { error })?;
+        find(self.store(), id)?.map_or(Ok(lease), |_| Err(Error::taken(id)))
+    }
+
+    async fn fork(&self, mut info: Info, seed: Seed) -> Result<Arc<Session>> {
+        let source = self.inspect(&seed.session).await?;
+        info.seed_length = seed_length(&source, seed.through)?;
+        source.commit().await?;
+        info.parent.get_or_insert(seed.session);
+        if info.cwd.is_empty() {
+            info.cwd = source.info().cwd.clone();
+        }
+        info.check()?;
+        self.blocking(move |sessions| {
+            let (store, lease) = (sessions.store(), sessions.claim(&info.id)?);
+            let (mut batch, mut state) = (Batch::new(info.clone(), 0), State::default());
+            scan(store, source.id(), 0..info.seed_length, &TypeFilter::all(), |record| {
+                batch.push(&record);
+                state.absorb(record)
+            })?;
+            for key in store.keys(source.id(), ATTACHMENTS)? {
+                store.put(&info.id, &key, store.get(source.id(), &key)?.map(|value| value.bytes).as_deref(), None)?;
+            }
+            sessions.insert(batch)?;
+            sessions.enter(info, state, lease)
+        })
+        .await
+    }
+
+    /// Stores a whole new session.
+    pub(crate) fn insert(&self, batch: Batch) -> Result<()> {
+        self.store().append(&[batch.finish()]).into_iter().collect::<Result<()>>()?;
+        self.0.writer.wrote();
+        Ok(())
+    }
+
+    /// Makes a stored session live and closes whatever a crash left open, or returns the one that is live here.
+    pub async fn open(&self, id: &str) -> Result<Arc<Session>> {
+        let _opening = self.0.opening.lock().await;
+        if let Some(session) = self.live(id) {
+            return Ok(session);
+        }
+        let id = id.to_owned();
+        self.blocking(move |sessions| {
+            let lease = sessions.store().lease(&id)?;
+            let (info, state) = sessions.load(&id)?;
+            sessions.enter(info, state, lease)
+        })
+        .await
+    }
+
+    /// A session to read, which another process may have. A live one is returned as it is.
+    pub async fn inspect(&self, id: &str) -> Result<Arc<Session>> {
+        if let Some(session) = self.live(id) {
+            return Ok(session);
+        }
+        let id = id.to_owned();
+        let (info, state) = self.blocking(move |sessions| sessions.load(&id)).await?;
+        Ok(Session::new(info, state, None, self.0.writer.clone()))
+    }
+
+    /// A stored session's header, and how many events it has.
+    pub(crate) fn header(&self, id: &str) -> Result<(Info, u64)> {
+        let listing = find(self.store(), id)?.ok_or_else(|| Error::no_session(id))?;
+        Ok((Info::parse(id, &listing.header)?, listing.events))
+    }
+
+    fn load(&self, id: &str) -> Result<(Info, State)> {
+        let (info, events) = self.header(id)?;
+        Ok((info, State::load(self.store(), id, events)?))
+    }
+
+    fn enter(&self, info: Info, state: State, lease: Lease) -> Result<Arc<Session>> {
+        let session = Session::new(info, state, Some(lease), self.0.writer.clone());
+        session.resume()?;
+        let mut live = self.0.live.lock();
+        if live.len() == live.capacity() {
+            live.retain(|_, session| session.strong_count() > 0);
+        }
+        live.insert(session.id().into(), Arc::downgrade(&session));
+        Ok(session)
+    }
+
+    fn live(&self, id: &str) -> Option<Arc<Session>> {
+        self.0.live.lock().get(id)?.upgrade().filter(|session| session.is_live())
+    }
+
+    /// At most `max` sessions from position `start`, the most recently active first.
+    pub async fn list(&self, among: Selection, start: usize, max: usize) -> Result<Vec<Summary>> {
+        let listings = self.settled(move |sessions| sessions.store().list(&among, start, max)).await?;
+        Ok(listings.into_iter().map(|listing| self.summary(listing)).collect())
+    }
+
+    pub(crate) fn summary(&self, Listing { id, header, title, updated_at, events }: Listing) -> Summary {
+        let live = self.live(&id).is_some();
+        let info = Info { id, ..serde_json::from_str(&header).unwrap_or_default() };
+        Summary { info, title, updated_at, events, live }
+    }
+
+    /// Removes a session with its attachments, values and index entries. Forks have their own copies.
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        let live = self.live(id);
+        if let Some(session) = &live {
+            // What cannot be stored need not be.
+            let _ = session.close().await;
+        }
+        let id = id.to_owned();
+        self.blocking(move |sessions| {
+            let _lease = sessions.store().lease(&id)?;
+            if live.is_none() && find(sessions.store(), &id)?.is_none() {
+                return Err(Error::no_session(&id));
+            }
+            sessions.store().delete(&id)?;
+            sessions.0.index.forget(&id)
+        })
+        .await
+    }
+
+    /// Commits every session, and tidies the store. Call it before the process ends.
+    pub async fn shutdown(&self) -> Result<()> {
+        let live: Vec<_> = self.0.live.lock().values().filter_map(Weak::upgrade).collect();
+        let mut outcome = self.0.writer.flush(None).await;
+        for session in live.iter().filter(|session| session.is_live()) {
+            outcome = outcome.and(session.commit().await);
+        }
+        self.store().close();
+        outcome
+    }
+
+    pub async fn get(&self, owner: Owner, key: String) -> Result<Option<Stored>> {
+        self.blocking(move |sessions| sessions.store().get(owner.space(), &owner.key(&key))).await
+    }
+
+    /// Stores or removes a value. With `if_revision` the key must be at that revision; zero means absent.
+    pub async fn put(&self, owner: Owner, key: String, value: Option<Vec<u8>>, if_revision: Option<u64>) -> Result<()> {
+        if key.len() > 4096 || value.as_ref().is_some_and(|value| value.len() > 16 << 20) {
+            return Err(Error::new(ErrorKind::Limit, "TOO_LARGE", "a key may have at most 4 KiB, and a value 16 MiB"));
+        }
+        self.blocking(move |sessions| {
+            sessions.store().put(owner.space(), &owner.key(&key), value.as_deref(), if_revision)?;
+            sessions.0.writer.wrote();
+            Ok(())
+        })
+        .await
+    }
+
+    /// The keys that start with `prefix`, sorted.
+    pub async fn keys(&self, owner: Owner, prefix: String) -> Result<Vec<String>> {
+        let own = owner.key("");
+        let keys = self.blocking(move |sessions| sessions.store().keys(owner.space(), &owner.key(&prefix))).await?;
+        Ok(keys.iter().filter_map(|key| key.strip_prefix(&own)).map(Into::into).collect())
+    }
+}
+
+impl Owner {
+    fn space(&self) -> &str {
+        self.session.as_deref().unwrap_or_default()
+    }
+
+    /// The length keeps one row's keys from being read as another's.
+    fn key(&self, key: &str) -> String {
+        format!("row/{}/{}/{key}", self.row.len(), self.row)
+    }
+}
+
+/// How many of the session's events a fork through this seq copies.
+fn seed_length(source: &Session, through: Option<u64>) -> Result<u64> {
+    let (id, events) = (source.id(), source.next_seq());
+    if let Some(through) = through.filter(|through| *through >= events) {
+        let message = format!("the session {id:?} has no event {through}; it has {events}, counted from 0");
+        return Err(Error::new(ErrorKind::Invalid, "INVALID_BOUNDARY", message));
+    }
+    let end = through.map_or(events, |through| through + 1);
+    let boundary = source.read_back(end, &TypeFilter::new(["turn/start", "turn/end"]), 1)?.pop();
+    match (boundary.filter(|event| &*event.kind == "turn/start"), through) {
+        (None, _) => Ok(end),
+        (Some(start), None) => Ok(start.seq),
+        (Some(start), Some(through)) => {
+            let message = format!(
+                "event {through} of {id:?} lies in the turn that starts at event {}; fork before that, or at its turn/end",
+                start.seq
+            );
+            Err(Error::new(ErrorKind::Invalid, "OPEN_TURN", message))
+        }
+    }
+}
