@@ -104,6 +104,7 @@ impl<'a> Form<'a> {
                 self.in_step = false;
             }
             "assistant/message" => {
+                ensure!(self.unanswered.is_empty(), "it comes before the results of {:?}", self.unanswered);
                 let blocks = data["message"]["content"].as_array().context("the message has no content")?;
                 self.unanswered
                     .extend(blocks.iter().filter(|block| block["type"] == "tool-call").map(|call| &call["id"]));

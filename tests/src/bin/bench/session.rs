@@ -54,7 +54,8 @@ impl Session {
             }
             let (received, bytes, delivery) = (request.received, request.body.len(), request.delivery.clone());
             progress.exchanges.push(Exchange { received, bytes, delivery });
-            steps.get(done).map_or(&last, |step| &step.call).clone()
+            // True counts would have some harnesses compact the history, whatever window they are given.
+            steps.get(done).map_or(&last, |step| &step.call).clone().usage(1000, 0, 10)
         });
 
         let outcome = launcher::run(&contender.command(machine, &model, "Follow the script."));
