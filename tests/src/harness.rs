@@ -8,8 +8,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use tempfile::TempDir;
+use tenon_log::{Selection, Sessions, StoreKind};
 
-use crate::{Model, Output, Protocol, Running};
+use crate::{Events, Model, Output, Protocol, Running};
 
 /// The key that [`Tenon::with_model`] sets.
 pub const API_KEY: &str = "sk-scripted-0123456789abcdef";
@@ -131,6 +132,35 @@ impl Tenon {
     pub fn run(&self, args: &[&str]) -> Output {
         self.spawn(args).wait()
     }
+
+    /// The ids of the sessions in the default store, the most recently active first.
+    pub fn sessions(&self) -> Vec<String> {
+        let sessions = Sessions::new(&self.home(), StoreKind::default());
+        let summaries = block_on(sessions.list(Selection::default(), 0, u32::MAX as usize)).unwrap();
+        summaries.into_iter().map(|summary| summary.info.id).collect()
+    }
+
+    /// A session's events as the default store holds them, with no repair.
+    #[track_caller]
+    pub fn stored(&self, id: &str) -> Events {
+        self.stored_in(StoreKind::default(), id)
+    }
+
+    #[track_caller]
+    pub fn stored_in(&self, store: StoreKind, id: &str) -> Events {
+        let sessions = Sessions::new(&self.home(), store);
+        let (mut lines, mut next) = (String::new(), Some(0));
+        while let Some(start) = next {
+            let page = block_on(sessions.export(id, start)).unwrap();
+            lines += &page.text;
+            next = page.next;
+        }
+        Events::parse(&lines)
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 impl Default for Tenon {
