@@ -10,6 +10,7 @@ pub(crate) mod route;
 
 pub(crate) use cancel::Cancel;
 pub(crate) use frame::{Frame, Scope};
-pub(crate) use guest::{Deadline, Guest};
+pub use guest::{Deadline, Guest};
 pub(crate) use instance::{Pool, invoke};
-pub(crate) use payload::{Object, Parcel, Payload};
+pub(crate) use payload::Payload;
+pub use payload::{Object, Parcel};

@@ -63,7 +63,7 @@ impl Object {
 
 /// What one call of a plugin leaves for another.
 #[derive(Clone, Default)]
-pub(crate) struct Parcel {
+pub struct Parcel {
     pub data: String,
     pub objects: Vec<Object>,
 }

@@ -8,7 +8,9 @@ mod sessions;
 mod stream;
 mod task;
 
-pub(crate) use agent::{Activity, Agent};
-pub(crate) use part::{Lock, Part};
-pub(crate) use stream::{Buffer, Inlet, Outlet, Reader, Signal, Writer};
-pub(crate) use task::Task;
+pub(crate) use agent::Activity;
+pub use agent::Agent;
+pub use part::Lock;
+pub(crate) use part::Part;
+pub use stream::{Buffer, Inlet, Outlet, Reader, Signal, Writer};
+pub use task::Task;

@@ -44,8 +44,6 @@ pub(crate) struct Layer {
     pub published: Arc<RwLock<Shelf>>,
     /// The row that has each kind and name, running or not.
     pub names: HashMap<(String, String), String>,
-    /// Prefixes of the event types that rows are granted beyond their own.
-    pub claimed_namespaces: HashSet<String>,
 }
 
 impl Slot {
@@ -79,8 +77,6 @@ impl Layer {
             layer.declared.restrict(0, kind, Some(restriction.clone()));
         }
         for slot in &slots {
-            let granted = slot.spec.grant.append.iter().filter_map(|kind| kind.split_once('/'));
-            layer.claimed_namespaces.extend(granted.map(|(prefix, _)| prefix.to_owned()).filter(|prefix| *prefix != slot.spec.id));
             let Some(version) = slot.running() else { continue };
             layer.add(match old.active.get(&slot.spec.id) {
                 Some(mount) if Arc::ptr_eq(&mount.version, version) => mount.clone(),

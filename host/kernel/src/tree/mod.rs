@@ -17,7 +17,8 @@ use std::sync::Arc;
 pub(crate) use layer::{Layer, State};
 pub use mount::Stats;
 pub(crate) use mount::{Mount, RowState};
-pub(crate) use registry::{Entry, Shelf};
+pub use registry::Entry;
+pub(crate) use registry::Shelf;
 pub use report::{RowReport, RowStatus};
 
 use crate::{Error, Kind, Result};
@@ -68,12 +69,5 @@ impl Tree {
 
     pub fn mounts(&self) -> impl Iterator<Item = &Arc<Mount>> {
         self.layers.values().flat_map(|layer| layer.active.values())
-    }
-
-    /// Whether the event types under the row's id are its own: neither the log's vocabulary nor
-    /// another row's grant has a claim on them.
-    pub fn owns_namespace(&self, row: &str) -> bool {
-        const VOCABULARY: [&str; 8] = ["turn", "step", "user", "assistant", "tool", "request", "session", "plugin"];
-        !row.contains('/') && !VOCABULARY.contains(&row) && !self.layers.values().any(|layer| layer.claimed_namespaces.contains(row))
     }
 }
