@@ -15,6 +15,11 @@ impl Event {
         let place = || format!("cannot read the {} event at seq {}", self.type_, self.seq);
         serde_json::from_str(&self.data).map_err(|error| Error::from(error).context(place()))
     }
+
+    /// Whether this message took the place of others on the surface. A transcript leaves it out.
+    pub fn is_replacement(&self) -> bool {
+        self.extra.as_deref().is_some_and(|extra| extra.contains(r#""surfaceOp":{"#))
+    }
 }
 
 impl LogEntry {

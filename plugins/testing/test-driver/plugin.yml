@@ -1,3 +1,3 @@
 name: test-driver
 version: 0.1.0
-description: A front end that does one thing to some sessions and returns
+description: A front end that tests give orders to on stdin, and a listener that does what its config says

@@ -1,0 +1,3 @@
+name: agents
+version: 0.1.0
+description: Starts and resumes agents, and keeps the messages that wait for them

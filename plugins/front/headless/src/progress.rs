@@ -1,0 +1,144 @@
+//! Progress on a terminal: a line for each thing done, above one that says what is happening now.
+
+use std::time::Instant;
+
+use serde_json::Value;
+use tenon_front::text::{one_line, scrub};
+use tenon_front::{Item, summarize_call};
+use tenon_sdk::log::Event;
+use tenon_sdk::stdio::{self, StandardStream};
+use tenon_sdk::tasks::Deadline;
+use tenon_sdk::{Result, context};
+
+pub const TICK_MS: u64 = 100;
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const ERASE_LINE: &str = "\r\x1b[K";
+const DIM: &str = "2";
+const RED: &str = "31";
+const YELLOW: &str = "33";
+const CYAN: &str = "36";
+
+pub struct Progress {
+    /// False on a terminal that cannot move its cursor.
+    has_status: bool,
+    has_colour: bool,
+    began: Instant,
+    /// When the status line was last drawn.
+    tick: Option<u64>,
+    activity: &'static str,
+    /// The end of the line that the model is writing.
+    streaming: String,
+    /// What would allow the request for approval that is open.
+    remedy: Option<String>,
+    unwritten: String,
+}
+
+impl Progress {
+    pub fn on_terminal() -> Option<Self> {
+        stdio::is_terminal(StandardStream::Stderr).then(|| {
+            let variable = |name| context::variable(name).ok().flatten().unwrap_or_default();
+            let has_status = variable("TERM") != "dumb";
+            Self {
+                has_status,
+                has_colour: has_status && variable("NO_COLOR").is_empty(),
+                began: Instant::now(),
+                tick: None,
+                activity: "starting",
+                streaming: String::new(),
+                remedy: None,
+                unwritten: String::new(),
+            }
+        })
+    }
+
+    pub fn show(&mut self, events: &[Event]) -> Result<()> {
+        let width = stdio::size().map_or(80, |window| window.columns as usize).max(20) - 1;
+        for event in events {
+            match Item::of(event) {
+                Some(item) => self.take(item, width),
+                None => self.take_approval(event),
+            }
+        }
+        let tick = self.began.elapsed().as_millis() as u64 / TICK_MS;
+        if self.unwritten.is_empty() && self.tick == Some(tick) {
+            return Ok(());
+        }
+        self.tick = Some(tick);
+        let mut text = std::mem::take(&mut self.unwritten);
+        if self.has_status {
+            let (frame, seconds) = (SPINNER[tick as usize % SPINNER.len()], tick * TICK_MS / 1000);
+            let status = one_line(&format!("{frame} {seconds}s {} {}", self.activity, self.streaming), width);
+            // With wrapping off, wide characters cannot spill onto a line that would not be erased. The cursor waits
+            // at the start, so that a warning from elsewhere writes over the status.
+            text = format!("{ERASE_LINE}{text}\x1b[?7l{}\x1b[?7h\r", self.paint(DIM, &status));
+        }
+        stdio::stderr().write(text.as_bytes())
+    }
+
+    fn take(&mut self, item: Item, width: usize) {
+        match item {
+            Item::Asking => self.begin("waiting for the model"),
+            Item::ReasoningDelta(delta) => self.stream("thinking:", &delta, width),
+            Item::TextDelta(delta) => self.stream("writing:", &delta, width),
+            // What the model says without a call is the answer, which goes to stdout.
+            Item::Assistant { text, calls_tools: true, .. } if !text.trim().is_empty() => {
+                self.line("", scrub(&text).trim())
+            }
+            Item::Call { name, arguments, .. } => {
+                self.line(CYAN, &format!("• {}", summarize_call(&name, &arguments, width - 2)));
+                self.begin("running");
+            }
+            Item::Result { is_error: true, text, .. } => self.line(RED, &format!("  {}", one_line(&text, width - 2))),
+            Item::Notice(text) => {
+                self.line(YELLOW, &one_line(&text, 400));
+                self.begin("waiting");
+            }
+            _ => {}
+        }
+    }
+
+    /// Nobody can approve anything in this front end, so the user needs to know which option would have.
+    fn take_approval(&mut self, event: &Event) {
+        let data = || event.parse::<Value>().unwrap_or_default();
+        match event.type_.as_str() {
+            "approval/asked" => self.remedy = data()["remedy"].as_str().map(String::from),
+            "approval/decided" if data()["outcome"] == "unavailable" => {
+                if let Some(remedy) = self.remedy.take() {
+                    self.line(YELLOW, &format!("  this needs your approval; to allow it: {}", one_line(&remedy, 400)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, activity: &'static str) {
+        self.activity = activity;
+        self.streaming.clear();
+    }
+
+    fn stream(&mut self, activity: &'static str, delta: &str, width: usize) {
+        if self.activity != activity {
+            self.begin(activity);
+        }
+        self.streaming.push_str(delta);
+        let excess = self.streaming.len().saturating_sub(width.saturating_sub(20));
+        self.streaming.drain(..self.streaming.floor_char_boundary(excess));
+    }
+
+    fn line(&mut self, colour: &str, text: &str) {
+        self.unwritten += &(self.paint(colour, text) + "\n");
+    }
+
+    fn paint(&self, colour: &str, text: &str) -> String {
+        if self.has_colour && !colour.is_empty() { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.into() }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.has_status {
+            let _grace = Deadline::grace(100);
+            let _ = stdio::stderr().write(ERASE_LINE.as_bytes());
+        }
+    }
+}
