@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::event::{Event, Record};
 use crate::frame::{self, scan};
-use crate::store::{Direction, Listing, Selection, Store};
+use crate::store::{Direction, IN_MEMORY, Listing, Selection, Store};
 use crate::{Error, ErrorKind, Result, Sessions, Summary, TypeFilter};
 
 const SEARCHED: [&str; 6] =
@@ -143,7 +143,7 @@ impl Index {
     }
 
     pub fn forget(&self, id: &str) -> Result<()> {
-        if !self.path.exists() {
+        if !self.path.exists() && self.db.lock().is_none() {
             return Ok(());
         }
         self.using(|db| {
@@ -173,7 +173,9 @@ impl Index {
 
     fn connect(&self) -> rusqlite::Result<Connection> {
         // SQLite would make the file readable by all. If this fails, opening it says why.
-        let _ = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path);
+        if self.path != Path::new(IN_MEMORY) {
+            let _ = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path);
+        }
         let db = Connection::open(&self.path)?;
         db.busy_timeout(std::time::Duration::from_secs(120))?;
         db.execute_batch(SCHEMA)?;

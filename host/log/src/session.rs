@@ -301,10 +301,10 @@ impl Session {
         self.state.lock().fold.surface.nodes(start, max)
     }
 
-    /// The number of messages on the surface, and their size as JSON.
-    pub fn surface_size(&self) -> (usize, u64) {
-        let surface = &self.state.lock().fold.surface;
-        (surface.len, surface.bytes)
+    /// The position, the number of messages on the surface and their size as JSON, all at one moment.
+    pub fn extent(&self) -> (Position, usize, u64) {
+        let fold = &self.state.lock().fold;
+        (fold.at, fold.surface.len, fold.surface.bytes)
     }
 
     pub fn on_surface(&self, seq: u64) -> bool {

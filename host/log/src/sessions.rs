@@ -12,7 +12,7 @@ use crate::event::now;
 use crate::frame::{Batch, scan};
 use crate::search::Index;
 use crate::session::{ATTACHMENTS, State};
-use crate::store::{JsonlStore, Lease, Listing, Selection, SqliteStore, Store, Stored, find};
+use crate::store::{IN_MEMORY, JsonlStore, Lease, Listing, Selection, SqliteStore, Store, Stored, find};
 use crate::writer::{Writer, blocking};
 use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Session, TypeFilter};
 
@@ -34,6 +34,8 @@ pub enum StoreKind {
     #[default]
     Sqlite,
     Jsonl,
+    /// Nothing outlasts the process.
+    Memory,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,6 +81,7 @@ impl Sessions {
         match kind {
             StoreKind::Sqlite => Self::with_store(Arc::new(SqliteStore::new(&dir)), &dir.join("search.db")),
             StoreKind::Jsonl => Self::with_store(Arc::new(JsonlStore::new(&dir)), &dir.join("search-jsonl.db")),
+            StoreKind::Memory => Self::with_store(Arc::new(SqliteStore::in_memory()), Path::new(IN_MEMORY)),
         }
     }
 

@@ -39,7 +39,7 @@ struct Tail {
 impl JsonlStore {
     /// Touches nothing until it is used.
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.into(), leases: Leases::new(dir), unsynced: Mutex::default() }
+        Self { dir: dir.into(), leases: Leases::new(Some(dir)), unsynced: Mutex::default() }
     }
 
     /// An id that is safe as a name on every file system is used as it is.

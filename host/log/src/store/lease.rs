@@ -16,7 +16,8 @@ use super::{Lease, private_dir};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Leases {
-    dir: PathBuf,
+    /// None if no other process can reach the sessions.
+    dir: Option<PathBuf>,
     held: Arc<Mutex<Held>>,
 }
 
@@ -30,19 +31,23 @@ struct Held {
 struct Byte(Arc<Mutex<Held>>, i64);
 
 impl Leases {
-    pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.into(), held: Arc::default() }
+    pub fn new(dir: Option<&Path>) -> Self {
+        Self { dir: dir.map(Into::into), held: Arc::default() }
     }
 
     pub fn take(&self, id: &str) -> Result<Lease> {
         let byte = Sha256::digest(id).iter().take(7).fold(0, |byte, part| byte << 8 | i64::from(*part));
-        let failed = |cause| Error::storage(&self.dir, cause);
         let Held { file, bytes } = &mut *self.held.lock();
-        let file = match file {
-            Some(file) => file,
-            None => file.insert(self.open().map_err(failed)?),
-        };
-        if bytes.contains(&byte) || !lock(file, byte, libc::F_WRLCK as _).map_err(failed)? {
+        let mut is_free = !bytes.contains(&byte);
+        if let Some(dir) = self.dir.as_ref().filter(|_| is_free) {
+            let failed = |cause| Error::storage(dir, cause);
+            let file = match file {
+                Some(file) => file,
+                None => file.insert(open(dir).map_err(failed)?),
+            };
+            is_free = lock(file, byte, libc::F_WRLCK as _).map_err(failed)?;
+        }
+        if !is_free {
             let message = format!(
                 "the session {id:?} is in use by another tenon; end that one, or copy the session with \
                  `tenon session fork`"
@@ -52,11 +57,11 @@ impl Leases {
         bytes.insert(byte);
         Ok(Box::new(Byte(self.held.clone(), byte)))
     }
+}
 
-    fn open(&self) -> io::Result<File> {
-        private_dir(&self.dir)?;
-        OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(self.dir.join("writers.lock"))
-    }
+fn open(dir: &Path) -> io::Result<File> {
+    private_dir(dir)?;
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(dir.join("writers.lock"))
 }
 
 impl Drop for Byte {

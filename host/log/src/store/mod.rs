@@ -19,6 +19,9 @@ pub use crate::frame::{Batch, Frame};
 pub use crate::history::Direction;
 use crate::{Error, ErrorKind, Result};
 
+/// SQLite's name for a database with no file.
+pub(crate) const IN_MEMORY: &str = ":memory:";
+
 /// Calls may block. None but a write may create anything on disk.
 pub trait Store: Send + Sync {
     /// The sole right to write this session, until it is dropped or its process ends.

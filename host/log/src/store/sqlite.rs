@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior::Immediate, params};
 
 use super::lease::Leases;
-use super::{Batch, Direction, Frame, Lease, Listing, Selection, Store, Stored, check_revision, private_dir};
+use super::{
+    Batch, Direction, Frame, IN_MEMORY, Lease, Listing, Selection, Store, Stored, check_revision, private_dir,
+};
 use crate::{Error, ErrorKind, Result};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"tnon");
@@ -55,7 +57,17 @@ impl SqliteStore {
     /// Touches nothing until it is used.
     pub fn new(dir: &Path) -> Self {
         let (writer, reader, quick_writes) = Default::default();
-        Self { dir: dir.into(), path: dir.join("sessions.db"), leases: Leases::new(dir), writer, reader, quick_writes }
+        let leases = Leases::new(Some(dir));
+        Self { dir: dir.into(), path: dir.join("sessions.db"), leases, writer, reader, quick_writes }
+    }
+
+    /// A store that ends with the process.
+    pub fn in_memory() -> Self {
+        Self { path: IN_MEMORY.into(), leases: Leases::new(None), ..Self::new(Path::new(IN_MEMORY)) }
+    }
+
+    fn is_in_memory(&self) -> bool {
+        self.path == Path::new(IN_MEMORY)
     }
 
     /// Builds the database aside, so that nobody ever sees half of one.
@@ -77,6 +89,10 @@ impl SqliteStore {
 
     fn connect(&self) -> Result<Connection, Fault> {
         let db = Connection::open_with_flags(&self.path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+        if self.is_in_memory() {
+            db.execute_batch(SCHEMA)?;
+            return Ok(db);
+        }
         db.busy_timeout(PATIENCE)?;
         let number = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         if number("application_id")? != APPLICATION_ID {
@@ -121,6 +137,9 @@ impl SqliteStore {
 
     /// A database that does not exist yet reads as empty.
     fn query<T: Default>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T> {
+        if self.is_in_memory() {
+            return self.using(&mut self.writer.lock(), work);
+        }
         let mut slot = self.reader.lock();
         if slot.is_none() && !self.path.try_exists().map_err(|cause| Error::storage(&self.path, cause))? {
             return Ok(T::default());
@@ -131,7 +150,7 @@ impl SqliteStore {
     /// One transaction, which may wait for other processes and for the disk.
     fn change(&self, work: impl FnOnce(&Connection) -> Result<(), Fault>) -> Result<()> {
         let mut slot = self.writer.lock();
-        if slot.is_none() && !self.path.exists() {
+        if slot.is_none() && !self.is_in_memory() && !self.path.exists() {
             self.create().map_err(|cause| Error::storage(&self.dir, cause))?;
         }
         self.quick_writes.store(0, Relaxed);
@@ -305,6 +324,6 @@ impl Store for SqliteStore {
 
     fn close(&self) {
         self.reader.lock().take();
-        self.writer.lock().take();
+        self.writer.lock().take_if(|_| !self.is_in_memory());
     }
 }

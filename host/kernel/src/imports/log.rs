@@ -1,0 +1,290 @@
+//! `host/log`. Every read and append is checked against the row's grant, by event type.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tenon_compose::Key;
+use tenon_log::{Entry, MESSAGE_TYPES, Precondition, Session, SideRequest, TypeFilter};
+use wasmtime::component::Resource;
+
+use super::wit::{log, messages};
+use super::{convert, methods};
+use crate::Result;
+use crate::call::Guest;
+use crate::live::{Activity, Agent, Buffer};
+
+pub struct Request {
+    snapshot: tenon_log::Request,
+    /// Where its attachments are.
+    session: Arc<Session>,
+}
+
+pub struct Call {
+    call: messages::ToolCall,
+    parent: Option<String>,
+}
+
+pub struct Feed {
+    agent: Arc<Agent>,
+    types: TypeFilter,
+    /// The next seq, and the job's state as it was last reported.
+    seen: Mutex<(u64, Activity)>,
+}
+
+impl Feed {
+    fn has_news(&self) -> bool {
+        let (cursor, activity) = *self.seen.lock();
+        self.agent.log.has_since(cursor, &self.types) || *self.agent.activity.borrow() != activity
+    }
+
+    async fn ready(&self) {
+        let (mut appended, mut activity) = (self.agent.log.watch(), self.agent.activity.subscribe());
+        while self.agent.log.is_live() && !self.has_news() {
+            tokio::select! { _ = appended.changed() => {}, _ = activity.changed() => {} }
+        }
+    }
+
+    fn read(&self, max: usize) -> Result<log::Update> {
+        let (cursor, reported) = &mut *self.seen.lock();
+        let (log, before) = (&self.agent.log, *self.agent.activity.borrow());
+        let events = log.advance(cursor, &self.types, max.max(1))?;
+        if events.is_empty() && !log.is_live() && (before.running, before.runs) == (reported.running, reported.runs) {
+            return Err(self.agent.closed());
+        }
+        // The job's state counts only once everything that led to it has been delivered.
+        let settled = !log.has_since(*cursor, &self.types) && *self.agent.activity.borrow() == before;
+        if settled {
+            *reported = before;
+        }
+        Ok(log::Update { events: typed(events), idle: settled && !before.running })
+    }
+}
+
+fn typed<T: Into<U>, U>(values: Vec<T>) -> Vec<U> {
+    values.into_iter().map(Into::into).collect()
+}
+
+impl Guest {
+    fn owns_type(&self, kind: &str) -> bool {
+        kind.strip_prefix(self.row()).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    fn check_types<'a>(&self, key: Key, kinds: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let foreign = kinds.into_iter().filter(|kind| !self.owns_type(kind));
+        self.grant().check_all(foreign.map(|kind| (key, kind))).map_err(|denial| self.denied(denial))
+    }
+
+    fn readable(&self, types: &[String]) -> Result<TypeFilter> {
+        self.check_types(Key::Read, types.iter().map(String::as_str))?;
+        Ok(TypeFilter::new(types))
+    }
+
+    fn give_attachment(&mut self, session: Arc<Session>, id: String) -> impl Future<Output = Result<Resource<Buffer>>> {
+        let reading = self.wait(async move { session.attachment(&id).await });
+        async move { self.give(Buffer::from(reading.await??)) }
+    }
+}
+
+impl log::Host for Guest {}
+
+impl log::HostSession for Guest {
+    async fn id(&mut self, this: Resource<Agent>) -> wasmtime::Result<String> {
+        Ok(self.get(&this)?.log.id().into())
+    }
+
+    async fn info(&mut self, this: Resource<Agent>) -> wasmtime::Result<log::SessionInfo> {
+        Ok(self.get(&this)?.log.info().clone().into())
+    }
+
+    async fn position(&mut self, this: Resource<Agent>) -> wasmtime::Result<log::Position> {
+        let (at, length, surface_bytes) = self.get(&this)?.log.extent();
+        let tenon_log::Position { next_seq, turn, step, in_turn, in_step, generation } = at;
+        Ok(log::Position {
+            next_seq,
+            turn,
+            step,
+            in_turn,
+            in_step,
+            generation,
+            surface_length: length as u32,
+            surface_bytes,
+        })
+    }
+
+    async fn append(
+        &mut self,
+        this: Resource<Agent>,
+        entries: Vec<log::LogEntry>,
+        only_if: Option<log::Precondition>,
+    ) -> Result<u64> {
+        let agent = self.get(&this)?;
+        let entries = entries.into_iter().map(convert::entry).collect::<Result<Vec<_>>>()?;
+        self.check_types(Key::Append, entries.iter().map(Entry::kind))?;
+        for entry in &entries {
+            if let Entry::Custom { kind, data } = entry
+                && self.owns_type(kind)
+            {
+                self.spend(Some(&agent), data.get().len())?;
+            }
+        }
+        let only_if = only_if.map(|log::Precondition { type_, seq }| Precondition { kind: type_, seq });
+        let first = agent.log.append(entries, only_if.as_ref(), Some(self.row()))?;
+        agent.announce();
+        Ok(first)
+    }
+
+    async fn commit(&mut self, this: Resource<Agent>) -> Result<()> {
+        let agent = self.get(&this)?;
+        Ok(self.cancel().try_run(agent.log.commit()).await??)
+    }
+
+    async fn sync(&mut self, this: Resource<Agent>) -> Result<()> {
+        let agent = self.get(&this)?;
+        Ok(self.cancel().try_run(agent.log.sync()).await??)
+    }
+
+    async fn last(&mut self, this: Resource<Agent>, kind: String) -> Result<Option<log::Event>> {
+        self.check_types(Key::Read, [kind.as_str()])?;
+        Ok(self.get(&this)?.log.last(&kind).map(Into::into))
+    }
+
+    async fn read(
+        &mut self,
+        this: Resource<Agent>,
+        start: u64,
+        types: Vec<String>,
+        max: u32,
+    ) -> Result<Vec<log::Event>> {
+        Ok(typed(self.get(&this)?.log.read(start, &self.readable(&types)?, max as usize)?))
+    }
+
+    async fn read_back(
+        &mut self,
+        this: Resource<Agent>,
+        end: u64,
+        types: Vec<String>,
+        max: u32,
+    ) -> Result<Vec<log::Event>> {
+        Ok(typed(self.get(&this)?.log.read_back(end, &self.readable(&types)?, max as usize)?))
+    }
+
+    async fn follow(&mut self, this: Resource<Agent>, start: u64, types: Vec<String>) -> Result<Resource<Feed>> {
+        let (agent, types) = (self.get(&this)?, self.readable(&types)?);
+        let seen = Mutex::new((start, *agent.activity.borrow()));
+        self.give(Feed { agent, types, seen })
+    }
+
+    async fn surface(&mut self, this: Resource<Agent>, start: u32, max: u32) -> Result<Vec<log::Node>> {
+        self.check_types(Key::Read, MESSAGE_TYPES)?;
+        let nodes = self.get(&this)?.log.surface(start as usize, max as usize);
+        nodes
+            .iter()
+            .map(|node| Ok(log::Node { seq: node.seq, bytes: node.bytes(), message: node.message()?.into() }))
+            .collect()
+    }
+
+    async fn on_surface(&mut self, this: Resource<Agent>, seq: u64) -> wasmtime::Result<bool> {
+        Ok(self.get(&this)?.log.on_surface(seq))
+    }
+
+    async fn request(&mut self, this: Resource<Agent>, side: Option<log::SideRequest>) -> Result<Resource<Request>> {
+        self.check(Key::Append, "request/sent")?;
+        self.check_types(Key::Read, MESSAGE_TYPES)?;
+        let side = side.map(|side| -> Result<_> {
+            let add = side.add.into_iter().map(convert::message).collect::<Result<_>>()?;
+            let header = side.header.map(convert::header).transpose()?;
+            Ok(SideRequest { purpose: side.purpose, header, keep: side.keep as usize, add })
+        });
+        let (agent, side, row) = (self.get(&this)?, side.transpose()?, self.row().to_owned());
+        let snapshot = self.wait(agent.log.request(side, Some(&row))).await;
+        agent.announce();
+        self.give(Request { snapshot: snapshot??, session: agent.log.clone() })
+    }
+
+    async fn attach(&mut self, this: Resource<Agent>, bytes: Resource<Buffer>) -> Result<String> {
+        let (agent, bytes) = (self.get(&this)?, self.get(&bytes)?);
+        self.spend(Some(&agent), bytes.len())?;
+        Ok(self.wait(agent.log.attach(bytes.copy(0, usize::MAX))).await??)
+    }
+
+    async fn attachment(&mut self, this: Resource<Agent>, id: String) -> Result<Resource<Buffer>> {
+        self.give_attachment(self.get(&this)?.log.clone(), id).await
+    }
+
+    methods!(Agent: share, from_shared, drop);
+}
+
+impl log::HostRequest for Guest {
+    async fn header(&mut self, this: Resource<Request>) -> wasmtime::Result<messages::Header> {
+        Ok(convert::typed_header(&self.get(&this)?.snapshot))
+    }
+
+    async fn header_hash(&mut self, this: Resource<Request>) -> wasmtime::Result<String> {
+        Ok(self.get(&this)?.snapshot.header_hash())
+    }
+
+    async fn config(&mut self, this: Resource<Request>) -> wasmtime::Result<messages::CallConfig> {
+        Ok(convert::typed_config(&self.get(&this)?.snapshot))
+    }
+
+    async fn purpose(&mut self, this: Resource<Request>) -> wasmtime::Result<Option<String>> {
+        Ok(self.get(&this)?.snapshot.purpose().map(Into::into))
+    }
+
+    async fn length(&mut self, this: Resource<Request>) -> wasmtime::Result<u32> {
+        Ok(self.get(&this)?.snapshot.length() as u32)
+    }
+
+    async fn messages(
+        &mut self,
+        this: Resource<Request>,
+        start: u32,
+        max: u32,
+    ) -> wasmtime::Result<Vec<messages::Message>> {
+        Ok(typed(self.get(&this)?.snapshot.messages(start as usize, max as usize)?))
+    }
+
+    async fn prefix_hash(&mut self, this: Resource<Request>, length: u32) -> wasmtime::Result<String> {
+        Ok(self.get(&this)?.snapshot.prefix_hash(length as usize))
+    }
+
+    async fn attachment(&mut self, this: Resource<Request>, id: String) -> Result<Resource<Buffer>> {
+        self.give_attachment(self.get(&this)?.session.clone(), id).await
+    }
+
+    methods!(Request: share, from_shared, drop);
+}
+
+impl log::HostCall for Guest {
+    async fn new(&mut self, call: messages::ToolCall, parent: Option<String>) -> wasmtime::Result<Resource<Call>> {
+        Ok(self.give(Call { call, parent })?)
+    }
+
+    async fn id(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
+        Ok(self.get(&this)?.call.id.clone())
+    }
+
+    async fn name(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
+        Ok(self.get(&this)?.call.name.clone())
+    }
+
+    async fn arguments(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
+        Ok(self.get(&this)?.call.arguments.clone())
+    }
+
+    async fn parent(&mut self, this: Resource<Call>) -> wasmtime::Result<Option<String>> {
+        Ok(self.get(&this)?.parent.clone())
+    }
+
+    methods!(Call: share, from_shared, drop);
+}
+
+impl log::HostFeed for Guest {
+    async fn read(&mut self, this: Resource<Feed>, max: u32) -> Result<log::Update> {
+        let feed = self.get(&this)?;
+        self.cancel().try_run(feed.ready()).await?;
+        feed.read(max as usize)
+    }
+
+    methods!(Feed: ready, share, from_shared, drop);
+}
