@@ -1,1 +1,5 @@
 pub mod http;
+pub mod files;
+pub mod process;
+pub mod sandbox;
+pub mod terminal;

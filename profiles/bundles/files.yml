@@ -1,0 +1,22 @@
+# This machine's files, and the tools that use them.
+- insert:
+    - id: fs
+      plugin: fs-local
+      # It holds the session's permissions, so its own reach is as wide as the widest of those.
+      grant:
+        provide: [exec/fs, exec/fs-write]
+        call: [user/approval]
+        read: [agent/options]
+        dirs: [{ write: / }]
+    - id: tool-fs
+      plugin: tool-fs
+      grant:
+        call: [exec/fs, exec/fs-write]
+        append: [files/seen, files/changed]
+        read: [files/seen]
+        may: [vouch-read-only]
+    - id: tool-search
+      plugin: tool-search
+      grant:
+        call: [exec/fs]
+        may: [vouch-read-only]
