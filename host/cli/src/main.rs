@@ -1,1 +1,54 @@
-fn main(){}
+//! The `tenon` command. It chooses a profile and runs it; the profile's plugins do the rest.
+
+mod arguments;
+mod diagnostics;
+mod options;
+mod run;
+mod shipped;
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+use tenon_compose::{Home, Library};
+
+use arguments::Request;
+
+const FAILED: u8 = 1;
+
+fn main() {
+    tenon_os::process::serve_if_keeper();
+    diagnostics::install();
+    exit(serve().unwrap_or_else(|error| match error.downcast_ref::<clap::Error>() {
+        Some(usage) => {
+            let _ = usage.print();
+            u8::try_from(usage.exit_code()).unwrap_or(FAILED)
+        }
+        None if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => 0,
+        None => {
+            diagnostics::say("error", format_args!("{error:#}"));
+            FAILED
+        }
+    }))
+}
+
+fn serve() -> Result<u8> {
+    let home = Home::from_env()?;
+    let library = Library { home: home.clone(), shipped: shipped::files() };
+    match arguments::parse(library, std::env::args_os().collect())? {
+        Request::Print(text) => Ok(std::io::stdout().write_all(&text).map(|()| 0)?),
+        Request::Start { composer, options } => block_on(run::run(home, composer, options)),
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // Dropping it would wait for a read of standard input, which may never end.
+    std::mem::forget(runtime);
+    outcome
+}
+
+fn exit(code: u8) -> ! {
+    tenon_os::terminal::restore();
+    std::process::exit(code.into())
+}

@@ -160,7 +160,9 @@ impl Composer {
                     let name: String = bundle.read("`include`")?;
                     self.include(layers, &name, patch_file).map_err(|error| bundle.place.error(error))?;
                 }
-                ([("baseline", grant)], ..) => layers.tree.baseline.extend(&Grant::read(&fill(grant, &*self.environment)?)?),
+                ([("baseline", grant)], ..) => {
+                    layers.tree.baseline.extend(&Grant::read(&fill(grant, &*self.environment)?)?)
+                }
                 ([("store", store)], ..) => layers.store = fill(store, &*self.environment)?.read("`store`")?,
                 (_, group, Some(rows)) => {
                     patch.entries("a patch with `insert`", &["insert", "id"])?;
@@ -168,7 +170,9 @@ impl Composer {
                 }
                 (_, Some(id), None) => layers.tree.patch(id, patch, patch_file)?,
                 (_, None, None) => {
-                    return Err(patch.place.error("a patch needs the `id` of a row to change, or `insert` with new rows"));
+                    return Err(patch
+                        .place
+                        .error("a patch needs the `id` of a row to change, or `insert` with new rows"));
                 }
             }
         }

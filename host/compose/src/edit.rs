@@ -48,7 +48,8 @@ pub(crate) fn set(file: &Path, text: &str, path: &[String], value: Option<Value>
             (None, _) => lines.append(&entry),
         })
     });
-    let means_wanted = |text: &String| Node::parse(file, text).and_then(|node| mapping(&node)).is_ok_and(|got| got == wanted);
+    let means_wanted =
+        |text: &String| Node::parse(file, text).and_then(|node| mapping(&node)).is_ok_and(|got| got == wanted);
     let edited = edits.chain([yaml::block(&wanted)]).find(means_wanted);
     edited.ok_or_else(|| Error::io("write", file, "the value is too large or too deeply nested"))
 }

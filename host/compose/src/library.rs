@@ -91,7 +91,8 @@ impl Library {
         };
         let shipped = shipped.iter().filter_map(|file| file.strip_suffix(".yml"));
         let user = list(&self.home.root().join(kind.user));
-        let user = user.iter().map(|entry| entry.trim_end_matches(".yml")).filter(|name| self.user_file(kind, name).exists());
+        let user =
+            user.iter().map(|entry| entry.trim_end_matches(".yml")).filter(|name| self.user_file(kind, name).exists());
         shipped.chain(user).filter(|name| is_name(name)).map(String::from).collect()
     }
 }

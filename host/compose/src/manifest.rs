@@ -75,7 +75,8 @@ pub fn check_config(manifest: &Manifest, row: &Row) -> Result<()> {
         _ => format!("{}{}", fault.masked_with("the value"), accepted(rule)),
     };
     let message = format!("`{name}` of plugin `{}`: {cause}", row.id);
-    let node = row.origin.config.as_deref().map(|config| steps.iter().fold(config, |at, step| at.get(step).unwrap_or(at)));
+    let node =
+        row.origin.config.as_deref().map(|config| steps.iter().fold(config, |at, step| at.get(step).unwrap_or(at)));
     Err(match node.map(|node| &node.place).or(row.origin.places.last()) {
         Some(place) => place.error(message),
         None => Error::new(message),

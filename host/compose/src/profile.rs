@@ -73,7 +73,8 @@ pub enum ParameterKind {
 
 impl Parameter {
     pub fn json_key(&self) -> String {
-        let capital = |word: &str| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
+        let capital =
+            |word: &str| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
         let word = |(index, word): (usize, &str)| if index == 0 { word.to_string() } else { capital(word) };
         self.key.clone().unwrap_or_else(|| self.name.split('-').enumerate().map(word).collect())
     }

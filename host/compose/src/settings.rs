@@ -81,7 +81,8 @@ impl Credentials {
             return Err(Error::new(format!("other users can open {0}; run `chmod 600 {0}`", path.display())));
         }
         let stored = Settings::open(path)?;
-        match stored.value().as_object().into_iter().flatten().find(|(_, value)| !value.is_string() && !value.is_null()) {
+        match stored.value().as_object().into_iter().flatten().find(|(_, value)| !value.is_string() && !value.is_null())
+        {
             Some((name, _)) => Err(Error::io("read", &stored.path, format!("{name} is not text; put it in quotes"))),
             None => Ok(Self(stored)),
         }
@@ -106,13 +107,16 @@ impl Credentials {
             return Err(Error::new("a key's name has only letters, digits and `_`, such as DEEP_THOUGHT_KEY"));
         }
         if value.is_some() && self.source(name) == Some(CredentialSource::Environment) {
-            return Err(Error::new(format!("{name} is set in the environment, which wins over a stored key; unset it")));
+            return Err(Error::new(format!(
+                "{name} is set in the environment, which wins over a stored key; unset it"
+            )));
         }
         self.0.set(&[name.into()], value.map(Value::from))
     }
 
     fn find(&self, name: &str) -> Option<(String, CredentialSource)> {
-        let present = |value: &str, source| Some((value.trim().to_string(), source)).filter(|(value, _)| !value.is_empty());
+        let present =
+            |value: &str, source| Some((value.trim().to_string(), source)).filter(|(value, _)| !value.is_empty());
         let launched = variables::is_variable_name(name).then(|| std::env::var(name).ok()).flatten();
         launched
             .and_then(|value| present(&value, CredentialSource::Environment))

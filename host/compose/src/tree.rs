@@ -16,7 +16,8 @@ use crate::variables::{Environment, fill};
 use crate::yaml::{self, MAX_DEPTH, Node};
 
 pub(crate) const ROW_KEYS: &[&str] = &[
-    "id", "plugin", "sha256", "config", "grant", "disabled", "required", "order", "limits", "isolate", "restrict", "rows",
+    "id", "plugin", "sha256", "config", "grant", "disabled", "required", "order", "limits", "isolate", "restrict",
+    "rows",
 ];
 const GROUP_KEYS: &[&str] = &["id", "rows", "disabled", "isolate"];
 
@@ -88,7 +89,9 @@ impl Tree {
         let index = self.find(id)?;
         let draft = &mut self.drafts[index];
         if let Some(rows) = patch.get("rows") {
-            return Err(rows.place.error("a patch cannot replace `rows`; use `insert`, and disable the rows you do not want"));
+            return Err(rows
+                .place
+                .error("a patch cannot replace `rows`; use `insert`, and disable the rows you do not want"));
         }
         let (what, known) = if draft.children.is_some() { ("a group", GROUP_KEYS) } else { ("a row", ROW_KEYS) };
         // A pin belongs to the plugin that it was given with.
@@ -120,9 +123,13 @@ impl Tree {
     fn new_id(&self, node: &Node) -> Result<String> {
         let id: String = node.read("`id`")?;
         let fault = match self.drafts.get(&id) {
-            Some(first) => format!("is taken, at {}; choose another, or patch that row without `insert`", first.places[0]),
+            Some(first) => {
+                format!("is taken, at {}; choose another, or patch that row without `insert`", first.places[0])
+            }
             None if !is_name(&id) => format!("is not valid; {NAME_FORM}"),
-            None if self.reserved.contains(&id) => format!("would own the `{id}/` events of other plugins; choose another"),
+            None if self.reserved.contains(&id) => {
+                format!("would own the `{id}/` events of other plugins; choose another")
+            }
             None => return Ok(id),
         };
         Err(node.place.error(format!("the id `{id}` {fault}")))
@@ -140,7 +147,13 @@ impl Tree {
         self.flatten(&self.roots, &Inherited::default(), environment, &mut rows).map(|()| rows)
     }
 
-    fn flatten(&self, level: &[usize], outer: &Inherited, environment: &Environment, rows: &mut Vec<Row>) -> Result<()> {
+    fn flatten(
+        &self,
+        level: &[usize],
+        outer: &Inherited,
+        environment: &Environment,
+        rows: &mut Vec<Row>,
+    ) -> Result<()> {
         for (id, draft) in level.iter().filter_map(|index| self.drafts.get_index(*index)) {
             let inherited = draft.inherit(id, outer, environment)?;
             match &draft.children {
@@ -163,14 +176,22 @@ impl Tree {
 
     fn dump_level(&self, level: &[usize], indent: usize, text: &mut String) {
         for (id, draft) in level.iter().filter_map(|index| self.drafts.get_index(*index)) {
-            let places: Vec<_> = draft.places.iter().map(|place| place.to_string().replace(char::is_control, " ")).collect();
-            let mut lines = vec![format!("# from {}", places.join(", patched by ")), format!("- id: {}", yaml::flow(&json!(id)))];
+            let places: Vec<_> =
+                draft.places.iter().map(|place| place.to_string().replace(char::is_control, " ")).collect();
+            let mut lines =
+                vec![format!("# from {}", places.join(", patched by ")), format!("- id: {}", yaml::flow(&json!(id)))];
             for (key, node) in &draft.keys {
-                let value = if key == "plugin" { plugin(node).map_or(node.json(), |at| json!(at.to_string())) } else { node.json() };
+                let value = if key == "plugin" {
+                    plugin(node).map_or(node.json(), |at| json!(at.to_string()))
+                } else {
+                    node.json()
+                };
                 match &value {
                     Value::Object(entries) if entries.len() > 1 => {
                         lines.push(format!("  {key}:"));
-                        let entry = |(key, value): (&String, _)| format!("    {}: {}", yaml::flow(&json!(key)), yaml::flow(value));
+                        let entry = |(key, value): (&String, _)| {
+                            format!("    {}: {}", yaml::flow(&json!(key)), yaml::flow(value))
+                        };
                         lines.extend(entries.iter().map(entry));
                     }
                     _ => lines.push(format!("  {key}: {}", yaml::flow(&value))),
@@ -213,7 +234,9 @@ impl Draft {
                 Value::Bool(true) => inherited.realms.insert(interface, format!("row {id}")),
                 Value::Bool(false) => inherited.realms.remove(&interface),
                 Value::String(label) if is_name(&label) => inherited.realms.insert(interface, label),
-                _ => return Err(self.keys["isolate"].place.error(format!("a realm is `true` or a label; {NAME_FORM}"))),
+                _ => {
+                    return Err(self.keys["isolate"].place.error(format!("a realm is `true` or a label; {NAME_FORM}")));
+                }
             };
         }
         Ok(inherited)
@@ -249,7 +272,11 @@ impl Draft {
             limits,
             realms,
             restrict: self.read("restrict")?,
-            origin: Origin { places: self.places.clone(), config: config.map(Arc::new), patch_file: Some(self.patch_file.clone()) },
+            origin: Origin {
+                places: self.places.clone(),
+                config: config.map(Arc::new),
+                patch_file: Some(self.patch_file.clone()),
+            },
         })
     }
 }

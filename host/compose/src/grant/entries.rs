@@ -73,7 +73,8 @@ impl Http {
             Self::Host { host, port } => (host, port),
             Self::Setting(path) => {
                 let mut urls = select(settings, path.split('.')).into_iter().filter_map(as_url);
-                let is_wanted = |url: Url| (url.host_str(), url.port_or_known_default()) == (Some(wanted), Some(wanted_port));
+                let is_wanted =
+                    |url: Url| (url.host_str(), url.port_or_known_default()) == (Some(wanted), Some(wanted_port));
                 return urls.any(is_wanted).then_some(Reach::Named);
             }
         };
@@ -95,7 +96,8 @@ impl Http {
             Some((host, port)) if !text.ends_with(']') => (host, Some(port.parse().ok()?)),
             _ => (text, None),
         };
-        let canonical = |name: &str| Host::parse(name).ok().filter(|_| !name.contains('*')).map(|host| host.to_string());
+        let canonical =
+            |name: &str| Host::parse(name).ok().filter(|_| !name.contains('*')).map(|host| host.to_string());
         let host = match host.strip_prefix("*.") {
             Some(domain) => format!("*.{}", canonical(domain)?),
             None if host == "*" => host.into(),
@@ -138,10 +140,21 @@ pub enum SecretUse<'a> {
 #[serde(try_from = "Value", into = "Value")]
 pub enum Secret {
     /// `origin` is a scheme, host and port.
-    Header { name: String, origin: String, headers: Vec<String> },
+    Header {
+        name: String,
+        origin: String,
+        headers: Vec<String>,
+    },
     /// Each name at a dotted path in the settings, for the URL that `origin_key` holds beside it.
-    Setting { path: String, origin_key: String, headers: Vec<String> },
-    Program { name: String, program: String },
+    Setting {
+        path: String,
+        origin_key: String,
+        headers: Vec<String>,
+    },
+    Program {
+        name: String,
+        program: String,
+    },
 }
 
 impl Secret {
@@ -155,7 +168,8 @@ impl Secret {
                 let mut steps = path.split('.');
                 let name_key = steps.next_back().unwrap_or_default();
                 let binds = |entry: &&Value| {
-                    entry[name_key] == wanted && as_url(&entry[origin_key]).is_some_and(|base| base.origin() == url.origin())
+                    entry[name_key] == wanted
+                        && as_url(&entry[origin_key]).is_some_and(|base| base.origin() == url.origin())
                 };
                 lists(headers, header) && select(settings, steps).iter().any(binds)
             }

@@ -136,7 +136,10 @@ impl Grant {
 
     /// The directories that are granted for `access`. Writing includes reading.
     pub fn roots<'a>(&'a self, access: Access, workspace: Option<&'a Path>) -> impl Iterator<Item = &'a Path> {
-        self.dirs.iter().filter(move |dir| dir.access >= access).filter_map(move |dir| dir.path.as_deref().or(workspace))
+        self.dirs
+            .iter()
+            .filter(move |dir| dir.access >= access)
+            .filter_map(move |dir| dir.path.as_deref().or(workspace))
     }
 
     /// `host` is as `Url::host_str` gives it.
@@ -194,14 +197,16 @@ impl Grant {
         for path in grant.dirs.iter_mut().filter_map(|dir| dir.path.as_mut()) {
             *path = file::resolve(directory, &path.to_string_lossy());
             if path.components().any(|part| part == Component::ParentDir) {
-                *path = path.canonicalize().map_err(|cause| node.place.error(format!("{}: {cause}", path.display())))?;
+                *path =
+                    path.canonicalize().map_err(|cause| node.place.error(format!("{}: {cause}", path.display())))?;
             }
         }
         Ok(grant)
     }
 
     pub(crate) fn held_by(mut self, row: &str, patch_file: &Path, written: Value) -> Self {
-        self.holder = Holder(Some(Arc::new(Written { row: row.into(), patch_file: patch_file.into(), grant: written })));
+        self.holder =
+            Holder(Some(Arc::new(Written { row: row.into(), patch_file: patch_file.into(), grant: written })));
         self
     }
 
@@ -217,11 +222,15 @@ impl Grant {
     }
 
     fn deny(&self, action: String, additions: impl IntoIterator<Item = (&'static str, Value)>) -> Denial {
-        Denial { action, line: format!("grant: {}", yaml::flow(&self.written_with(additions))), holder: self.holder.clone() }
+        Denial {
+            action,
+            line: format!("grant: {}", yaml::flow(&self.written_with(additions))),
+            holder: self.holder.clone(),
+        }
     }
 }
 
-/// A refused action. Its text names the row and ends with the patch that would allow it.
+/// A refused action. Its text continues "plugin `x` ...", and ends with the patch that would allow it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Denial {
     action: String,
@@ -233,10 +242,10 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { action, line, holder } = self;
         let Some(Written { row, patch_file, .. }) = holder.0.as_deref() else {
-            return write!(f, "the plugin may not {action}; to allow it, give its row this line:\n  {line}");
+            return write!(f, "may not {action}; to allow it, give its row this line:\n  {line}");
         };
         let (file, id) = (patch_file.display(), yaml::flow(&json!(row)));
-        write!(f, "plugin `{row}` may not {action}; to allow it, add this to {file}:\n- id: {id}\n  {line}")
+        write!(f, "may not {action}; to allow it, add this to {file}:\n- id: {id}\n  {line}")
     }
 }
 

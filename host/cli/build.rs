@@ -1,0 +1,97 @@
+//! In a release build, builds the plugins and embeds them with the profiles.
+//!
+//! A debug build embeds nothing and finds both on disk, so that changing one needs no relink.
+
+use std::env;
+use std::error::Error;
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+const TARGET: &str = "wasm32-wasip2";
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(embedded)");
+    if let Err(error) = embed() {
+        println!("cargo::error={error}");
+    }
+}
+
+fn embed() -> Result<()> {
+    if env::var("PROFILE")? != "release" {
+        return Ok(());
+    }
+    let (root, out) = (Path::new("../..").canonicalize()?, PathBuf::from(env::var("OUT_DIR")?));
+    for input in ["plugins", "profiles", "wit"] {
+        println!("cargo::rerun-if-changed={}", root.join(input).display());
+    }
+    check_target()?;
+    // OUT_DIR is TARGET_ROOT/release/build/PACKAGE/out.
+    let target_root = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?;
+
+    let mut code = String::from("const PLUGINS: &[(&str, &str, &[u8])] = &[\n");
+    for path in build_plugins(&root, target_root)? {
+        // A copy, so that the hash stays true if the plugins are built again before tenon is.
+        let (name, bytes) = (path.file_stem().unwrap_or_default(), fs::read(&path)?);
+        fs::write(out.join(name), &bytes)?;
+        writeln!(code, "({name:?}, \"{:x}\", include_bytes!({:?})),", Sha256::digest(&bytes), out.join(name))?;
+    }
+    code.push_str("];\nconst PROFILES: &[(&str, &str)] = &[\n");
+    let profiles = root.join("profiles");
+    for path in files_under(&profiles)?.iter().filter(|path| path.extension().is_some_and(|kind| kind == "yml")) {
+        writeln!(code, "({:?}, include_str!({path:?})),", path.strip_prefix(&profiles)?)?;
+    }
+    fs::write(out.join("shipped.rs"), code + "];\n")?;
+    println!("cargo::rustc-cfg=embedded");
+    Ok(())
+}
+
+fn check_target() -> Result<()> {
+    let printed = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
+    if !Path::new(String::from_utf8(printed.stdout)?.trim()).is_dir() {
+        return Err(format!("tenon's plugins need Rust's {TARGET} target; run `rustup target add {TARGET}`").into());
+    }
+    Ok(())
+}
+
+/// The components that cargo says it made, so that a removed plugin's old file is not among them.
+fn build_plugins(root: &Path, target_root: &Path) -> Result<Vec<PathBuf>> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(root.join("plugins")).stderr(Stdio::inherit());
+    cargo.args(["build", "--workspace", "--exclude", "tenon-test-*", "--profile", "wasm", "--target", TARGET]);
+    cargo.args(["--message-format", "json-render-diagnostics", "--target-dir"]).arg(target_root);
+    // These are meant for the host's code.
+    cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    let built = cargo.output()?;
+    if !built.status.success() {
+        return Err("the plugins did not build; run `make plugins` to see why".into());
+    }
+    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+    let mut components = Vec::new();
+    for message in messages {
+        let files = message?["filenames"].as_array().cloned().unwrap_or_default();
+        components
+            .extend(files.iter().filter_map(Value::as_str).filter(|file| file.ends_with(".wasm")).map(PathBuf::from));
+    }
+    components.sort();
+    Ok(components)
+}
+
+fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        files.extend(files_under(&entry?.path())?);
+    }
+    files.sort();
+    Ok(files)
+}

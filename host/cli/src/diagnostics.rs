@@ -1,0 +1,82 @@
+//! What tenon itself says, on standard error: warnings, errors and the progress of compiling.
+
+use std::fmt::{Debug, Display};
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// The spinner, and the plugins that it is for.
+static COMPILING: Mutex<Option<(ProgressBar, Vec<String>)>> = Mutex::new(None);
+
+/// Shows warnings and errors, or as much as `TENON_LOG` asks for.
+pub fn install() {
+    let shown = std::env::var("TENON_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::WARN);
+    let _ = tracing_subscriber::registry().with(Printer { shown }).try_init();
+}
+
+struct Printer {
+    shown: Level,
+}
+
+impl<S: Subscriber> Layer<S> for Printer {
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        // Libraries log headers and bodies, which may hold keys.
+        metadata.target().starts_with("tenon") && *metadata.level() <= self.shown
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let (mut source, mut text) = (String::new(), String::new());
+        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
+            "message" => text.insert_str(0, &format!("{value:?}")),
+            "plugin" => source = format!("{value:?}: ").replace('"', ""),
+            name => text.push_str(&format!(" {name}={value:?}")),
+        });
+        let level = *event.metadata().level();
+        say(&if level == Level::WARN { "warning".into() } else { level.as_str().to_lowercase() }, source + &text);
+    }
+}
+
+pub fn say(label: &str, text: impl Display) {
+    let mut stderr = std::io::stderr();
+    // A front end may have the terminal in raw mode, where a line feed does not return the cursor.
+    let ending = if stderr.is_terminal() { "\r\n" } else { "\n" };
+    let line = scrub(&format!("{label}: {text}\n")).replace('\n', ending);
+    let mut write = || drop(stderr.write_all(line.as_bytes()));
+    match &*COMPILING.lock().unwrap_or_else(PoisonError::into_inner) {
+        Some((spinner, _)) => spinner.suspend(write),
+        None => write(),
+    }
+}
+
+/// Text that a terminal shows and does not act on. Line breaks and tabs stay.
+pub fn scrub(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c), "\u{fffd}")
+}
+
+pub fn on_compile(plugin: &str, started: bool) {
+    if !std::io::stderr().is_terminal() {
+        return;
+    }
+    let mut compiling = COMPILING.lock().unwrap_or_else(PoisonError::into_inner);
+    let (spinner, plugins) = compiling.get_or_insert_with(|| (ProgressBar::new_spinner(), Vec::new()));
+    if started {
+        plugins.push(plugin.into());
+    } else if let Some(at) = plugins.iter().position(|name| name == plugin) {
+        plugins.remove(at);
+    }
+    let Some(first) = plugins.first() else {
+        spinner.finish_and_clear();
+        *compiling = None;
+        return;
+    };
+    let others = if plugins.len() > 1 { format!(" and {} more", plugins.len() - 1) } else { String::new() };
+    spinner.set_message(scrub(&format!("Compiling {first}{others}; this happens once")));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+}

@@ -1,0 +1,70 @@
+//! Starts a profile, and sees it to its end: by its own return, or by a signal.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+use tenon_compose::{Composer, Composition, Home, Settings};
+use tenon_kernel::{Boot, Kernel, Kind};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{diagnostics, shipped};
+
+const INTERRUPTED: u8 = 130;
+const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
+
+pub async fn boot(home: Home, composer: Composer, composition: Composition) -> Result<Arc<Kernel>> {
+    let settings = Arc::new(Settings::open(home.settings())?);
+    let (shipped, on_compile) = (Box::new(shipped::plugin), Box::new(diagnostics::on_compile));
+    Ok(Kernel::start(Boot { home, composer: Arc::new(composer), composition, settings, shipped, on_compile }).await?)
+}
+
+/// Returns the exit code.
+pub async fn run(home: Home, composer: Composer, options: Value) -> Result<u8> {
+    let started = Arc::new(OnceLock::new());
+    let signalled = Arc::new(OnceLock::new());
+    tokio::spawn(stop_on_signal(started.clone(), signalled.clone())?);
+
+    let composition = composer.compose()?;
+    let kernel = boot(home, composer, composition).await?;
+    let kernel = started.get_or_init(|| kernel);
+    let outcome = kernel.run_app(options.to_string()).await;
+    let closed = kernel.shutdown().await;
+    let code = match (outcome, signalled.get()) {
+        (_, Some(&INTERRUPTED)) => INTERRUPTED,
+        (Err(error), Some(code)) if error.kind == Kind::Cancelled => *code,
+        // Whoever read the output has all that they wanted.
+        (Err(error), _) if error.code == "CLOSED" => 0,
+        (outcome, _) => outcome?,
+    };
+    Ok(closed.map(|()| code)?)
+}
+
+/// The first signal asks everything to stop. A second one, or a stop that takes too long, exits.
+fn stop_on_signal(
+    started: Arc<OnceLock<Arc<Kernel>>>,
+    signalled: Arc<OnceLock<u8>>,
+) -> Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = tenon_os::terminal::size().map(|_| signal(SignalKind::hangup())).transpose()?;
+    let mut next = async move || {
+        // Under `nohup` there is no terminal to lose, and the signal stays ignored.
+        let hung_up = async { hang_up.as_mut()?.recv().await };
+        tokio::select! {
+            _ = interrupt.recv() => ("user", INTERRUPTED),
+            _ = terminate.recv() => ("disposed", 0),
+            Some(()) = hung_up => ("disposed", 0),
+        }
+    };
+    Ok(async move {
+        let (cause, code) = next().await;
+        let _ = signalled.set(code);
+        if let Some(kernel) = started.get() {
+            kernel.interrupt(cause);
+            let _ = tokio::time::timeout(CLEAN_UP_TIME, next()).await;
+        }
+        crate::exit(INTERRUPTED)
+    })
+}

@@ -1,0 +1,1 @@
+description: Everything that the profile offers
