@@ -1,6 +1,6 @@
 //! Making and reading messages.
 
-use crate::messages::{Block, Message, Source};
+use crate::messages::{Block, CallConfig, Message, Source};
 
 impl Block {
     pub fn as_text(&self) -> Option<&str> {
@@ -10,6 +10,15 @@ impl Block {
     /// The text blocks, a line each.
     pub fn join_text(blocks: &[Self]) -> String {
         blocks.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl CallConfig {
+    /// From `ROUTE/MODEL` or `MODEL`, with nothing else set. An empty name means the user's default.
+    pub fn named(name: &str) -> Self {
+        let (provider, model) = name.split_once('/').unwrap_or(("", name));
+        let (provider, model, stop) = (provider.into(), model.into(), Vec::new());
+        Self { provider, model, reasoning_effort: None, temperature: None, max_tokens: None, stop, extra: None }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::Value;
 use tenon_sdk::messages::ToolSchema;
 use tenon_sdk::registry::{self, EntryInfo};
 use tenon_sdk::tool::{self, Traits};
@@ -56,8 +56,9 @@ pub struct Definition {
     /// As registered.
     pub name: String,
     description: String,
-    pub parameters: String,
-    pub output: Option<String>,
+    pub parameters: Value,
+    parameters_text: String,
+    pub output: Option<Value>,
     pub parallel: bool,
     runs_code: bool,
     pub limits: Limits,
@@ -94,7 +95,7 @@ pub fn schemas(mode: Mode) -> Result<Vec<ToolSchema>> {
     let schemas = offered.map(|(name, tool)| ToolSchema {
         name: name.clone(),
         description: tool.description.clone(),
-        parameters: tool.parameters.clone(),
+        parameters: tool.parameters_text.clone(),
     });
     Ok(schemas.collect())
 }
@@ -140,23 +141,23 @@ fn read_registry() -> Catalog {
 
 fn define(info: &EntryInfo) -> Result<Definition> {
     #[derive(Deserialize)]
-    struct Data<'a> {
+    struct Data {
         #[serde(default)]
         description: String,
-        #[serde(borrow)]
-        parameters: &'a RawValue,
-        output: Option<&'a RawValue>,
+        parameters: Value,
+        output: Option<Value>,
     }
     let (data, traits): (Data, Traits) = (serde_json::from_str(&info.data)?, serde_json::from_str(&info.data)?);
     // A provider would refuse every request of the session for it.
-    if !data.parameters.get().starts_with('{') {
+    if !data.parameters.is_object() {
         return Err("its parameters must be a JSON Schema object".into());
     }
     Ok(Definition {
         name: info.name.clone(),
         description: data.description,
-        parameters: data.parameters.get().into(),
-        output: data.output.map(|schema| schema.get().into()),
+        parameters_text: data.parameters.to_string(),
+        parameters: data.parameters,
+        output: data.output,
         parallel: traits.parallel,
         runs_code: traits.runs_code,
         limits: Limits { read_only: tool::is_read_only(info), timeout_ms: traits.timeout_ms },

@@ -3,6 +3,7 @@
 
 mod catalog;
 mod pipeline;
+mod plain;
 mod step;
 
 use std::sync::LazyLock;

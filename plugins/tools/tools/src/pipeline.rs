@@ -10,6 +10,7 @@ use tenon_sdk::user::approval::{self, Request, Verdict};
 use tenon_sdk::{Call, Entry, Error, Next, Outcome, Result, Session, tool};
 
 use crate::catalog::{Limits, Tool};
+use crate::plain::is_plainly_valid;
 
 /// A rule that is too long to read cannot be agreed to.
 const RULE_BYTES: usize = 200;
@@ -54,7 +55,8 @@ pub fn review(session: &Session, call: &Call, outcome: Outcome) -> Outcome {
 /// Holds a value to the tool's `output` schema. Only programs see values.
 pub fn check_value(tool: &Tool, outcome: Outcome) -> Outcome {
     let (Some(schema), Some(value), None) = (&tool.output, &outcome.value, &outcome.error) else { return outcome };
-    let cause = match violations(tool, schema, value) {
+    let value = serde_json::from_str(value).map_err(Error::from);
+    let cause = match value.and_then(|value| violations(tool, schema, &value)) {
         Ok(violations) if violations.is_empty() => return outcome,
         Ok(violations) => violations.join("; "),
         Err(error) => error.message,
@@ -76,20 +78,21 @@ pub fn not_run(error: Error) -> Error {
 }
 
 fn validate_arguments(tool: &Tool, arguments: &Value) -> Result<()> {
-    let check = |arguments: &Value| violations(tool, &tool.parameters, &arguments.to_string()).map_err(not_run);
-    if check(arguments)?.is_empty() {
-        return Ok(());
-    }
     let mut without_nulls = arguments.clone();
     tool::drop_nulls(&mut without_nulls);
-    match check(&without_nulls)?.join("\n- ") {
-        list if list.is_empty() => Ok(()),
-        list => Err(Error::invalid("INVALID_ARGS", format!("invalid arguments for {}:\n- {list}", tool.name))),
+    let check = |arguments| violations(tool, &tool.parameters, arguments).map_err(not_run);
+    let found = check(&without_nulls)?;
+    if found.is_empty() || without_nulls != *arguments && check(arguments)?.is_empty() {
+        return Ok(());
     }
+    Err(Error::invalid("INVALID_ARGS", format!("invalid arguments for {}:\n- {}", tool.name, found.join("\n- "))))
 }
 
-fn violations(tool: &Tool, schema: &str, value: &str) -> Result<Vec<String>> {
-    match validator::check(schema, value) {
+fn violations(tool: &Tool, schema: &Value, value: &Value) -> Result<Vec<String>> {
+    if is_plainly_valid(schema, value) {
+        return Ok(Vec::new());
+    }
+    match validator::check(&schema.to_string(), &value.to_string()) {
         // Servers send sloppy schemas, and check their own input. Refusing would make such a tool useless.
         Err(error) if error.code == "UNSUPPORTED_SCHEMA" => {
             context::report(Level::Info, &format!("{} is not validated: {error}", tool.name));
