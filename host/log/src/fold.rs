@@ -40,7 +40,7 @@ pub(crate) struct Fold {
     pub chunks: Seqs,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct OpenCall {
     pub id: Arc<str>,
     /// The seq of its `tool/call`.

@@ -104,11 +104,20 @@ pub struct Batch {
     pub updated_at: u64,
     /// The new title, if it sets one.
     pub title: Option<String>,
+    /// Speeds up loading. A store may keep it as the session's value `CHECKPOINT`, but only along with the events.
+    pub checkpoint: Option<Vec<u8>>,
 }
 
 impl Batch {
     pub(crate) fn new(info: Info, start: u64) -> Self {
-        Self { updated_at: info.created_at, info, seqs: start..start, frames: Vec::new(), title: None }
+        Self {
+            updated_at: info.created_at,
+            info,
+            seqs: start..start,
+            frames: Vec::new(),
+            title: None,
+            checkpoint: None,
+        }
     }
 
     pub(crate) fn push(&mut self, record: &Record) {
@@ -135,15 +144,13 @@ impl Batch {
     }
 
     pub(crate) fn finish(mut self) -> Self {
-        if let Some(last) = self.frames.last_mut() {
-            compress(&mut last.body);
-        }
+        self.frames.last_mut().map(|last| &mut last.body).into_iter().chain(&mut self.checkpoint).for_each(compress);
         self
     }
 }
 
 /// A body that cannot be compressed is stored as it is.
-pub(crate) fn compress(body: &mut Vec<u8>) {
+fn compress(body: &mut Vec<u8>) {
     thread_local! {
         static ZSTD: RefCell<io::Result<Compressor<'static>>> =
             RefCell::new(Compressor::new(3).and_then(|mut zstd| zstd.include_checksum(true).map(|()| zstd)));

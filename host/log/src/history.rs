@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::TypeFilter;
 use crate::event::{Event, Record, overlap};
 
@@ -32,13 +30,26 @@ struct Seen {
     last: Event,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
     Forward,
     Backward,
 }
 
 impl History {
+    /// A history with nothing recent, from what `types` gave.
+    pub fn restore(types: Vec<(u64, Event)>) -> Self {
+        let (next_seq, last_time) = types.iter().map(|(_, last)| (last.seq + 1, last.time)).max().unwrap_or_default();
+        let types =
+            types.into_iter().map(|(first, last)| (last.kind.clone(), Seen { evicted: first..last.seq + 1, last }));
+        Self { types: types.collect(), stored: next_seq, sealed: next_seq, next_seq, last_time, ..Self::default() }
+    }
+
+    /// Each type's first seq and last event.
+    pub fn types(&self) -> impl Iterator<Item = (u64, &Event)> {
+        self.types.values().map(|seen| (seen.evicted.start, &seen.last))
+    }
+
     pub fn push(&mut self, record: Record) {
         let seqs = record.seqs();
         let Some(last) = record.events(&(seqs.end - 1..seqs.end)).pop() else { return };

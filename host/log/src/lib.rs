@@ -22,6 +22,7 @@ mod run;
 mod search;
 mod session;
 mod sessions;
+mod state;
 pub mod store;
 mod surface;
 mod transfer;

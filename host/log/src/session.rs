@@ -11,10 +11,10 @@ use tokio::sync::watch;
 
 use crate::entry::Draft;
 use crate::event::{Record, now, overlap};
-use crate::fold::Fold;
 use crate::frame::{self, Batch};
 use crate::history::{History, Search};
-use crate::store::{Direction, Lease, Store};
+use crate::state::State;
+use crate::store::{Direction, Lease};
 use crate::writer::{Writer, blocking};
 use crate::{Entry, Error, ErrorKind, Event, Info, Node, Position, Request, Result, SideRequest, TypeFilter};
 
@@ -24,7 +24,7 @@ pub struct Session {
     info: Info,
     me: Weak<Self>,
     writer: Arc<Writer>,
-    state: Mutex<State>,
+    state: Mutex<Inner>,
     /// Held from before the log is read until its last event is stored.
     lease: Mutex<Option<Lease>>,
     /// The stored page that a reader stopped in, so that its next read does not decode it again.
@@ -32,10 +32,8 @@ pub struct Session {
     appended: watch::Sender<u64>,
 }
 
-#[derive(Default)]
-pub(crate) struct State {
-    pub fold: Fold,
-    pub history: History,
+struct Inner {
+    log: State,
     writable: bool,
     has_header: bool,
     /// Whether the writer knows that there is something to store.
@@ -55,27 +53,6 @@ pub struct Precondition {
     pub seq: Option<u64>,
 }
 
-impl State {
-    /// The state after the first `events` stored events.
-    pub fn load(store: &dyn Store, id: &str, events: u64) -> Result<Self> {
-        let mut state = Self::default();
-        frame::scan(store, id, 0..events, &TypeFilter::all(), |record| state.absorb(record))?;
-        if state.fold.at.next_seq != events {
-            return Err(frame::missing(id, state.fold.at.next_seq));
-        }
-        Ok(state)
-    }
-
-    /// Takes in a record that is in the store.
-    pub fn absorb(&mut self, record: Record) -> Result<()> {
-        self.fold.apply(&record)?;
-        self.history.push(record);
-        self.history.seal();
-        self.history.settle(self.fold.at.next_seq);
-        Ok(())
-    }
-}
-
 impl Session {
     /// Without a lease it can only be read.
     pub(crate) fn new(info: Info, state: State, lease: Option<Lease>, writer: Arc<Writer>) -> Arc<Self> {
@@ -84,7 +61,7 @@ impl Session {
             me: me.clone(),
             writer,
             appended: watch::Sender::new(state.fold.at.next_seq),
-            state: Mutex::new(State { writable: lease.is_some(), ..state }),
+            state: Mutex::new(Inner { log: state, writable: lease.is_some(), has_header: false, queued: false }),
             lease: Mutex::new(lease),
             page: Mutex::default(),
         })
@@ -108,7 +85,7 @@ impl Session {
     }
 
     pub fn position(&self) -> Position {
-        self.state.lock().fold.at
+        self.state.lock().log.fold.at
     }
 
     /// Follows the next seq. It also fires when the session closes.
@@ -158,15 +135,15 @@ impl Session {
         if !state.writable {
             return Err(self.closed());
         }
-        let (fold, has_header, author) = (state.fold.clone(), state.has_header, author.map(Arc::from));
+        let (fold, has_header, author) = (state.log.fold.clone(), state.has_header, author.map(Arc::from));
         let mut draft = Draft { fold, records: Vec::new(), has_header, time: now(), author };
-        let result = fill(&mut draft, &state.history)?;
+        let result = fill(&mut draft, &state.log.history)?;
         if draft.records.is_empty() {
             return Ok(result);
         }
-        (state.fold, state.has_header) = (draft.fold, draft.has_header);
-        draft.records.into_iter().for_each(|record| state.history.push(record));
-        self.appended.send_replace(state.history.next_seq);
+        (state.log.fold, state.has_header) = (draft.fold, draft.has_header);
+        draft.records.into_iter().for_each(|record| state.log.remember(record));
+        self.appended.send_replace(state.log.history.next_seq);
         if !std::mem::replace(&mut state.queued, true) {
             self.writer.enqueue(self.shared());
         }
@@ -204,11 +181,14 @@ impl Session {
     }
 
     pub(crate) fn stored(&self) -> u64 {
-        self.state.lock().history.stored
+        self.state.lock().log.history.stored
     }
 
+    /// Roughly the size of its next batch.
     pub(crate) fn unstored_weight(&self) -> usize {
-        self.state.lock().history.unstored().map(Record::weight).sum()
+        let log = &self.state.lock().log;
+        let checkpoint = if log.is_checkpoint_due() { log.fold.surface.bytes as usize } else { 0 };
+        checkpoint + log.history.unstored().map(Record::weight).sum::<usize>()
     }
 
     /// What the store lacks. It stays here until `settle`, so a failed write is tried again.
@@ -216,24 +196,25 @@ impl Session {
         let leased = self.lease.lock().is_some();
         let mut state = self.state.lock();
         state.queued = false;
-        state.history.seal();
-        let mut batch = Batch::new(self.info.clone(), state.history.stored);
-        state.history.unstored().for_each(|record| batch.push(record));
+        state.log.history.seal();
+        let mut batch = Batch::new(self.info.clone(), state.log.history.stored);
+        state.log.history.unstored().for_each(|record| batch.push(record));
+        state.log.checkpoint(&mut batch);
         drop(state);
         (leased && !batch.seqs.is_empty()).then(|| batch.finish())
     }
 
     pub(crate) fn settle(&self, end: u64) {
-        self.state.lock().history.settle(end);
+        self.state.lock().log.history.settle(end);
     }
 
     pub fn last(&self, kind: &str) -> Option<Event> {
-        self.state.lock().history.last(kind).cloned()
+        self.state.lock().log.history.last(kind).cloned()
     }
 
     /// Whether an event of these types is at `seq` or later.
     pub fn has_since(&self, seq: u64, filter: &TypeFilter) -> bool {
-        self.state.lock().history.has_since(seq, filter)
+        self.state.lock().log.history.has_since(seq, filter)
     }
 
     /// At most `max` events of these types, from the seq `start` on.
@@ -260,8 +241,8 @@ impl Session {
         let mut search = Search { range, filter, direction, max, found: Vec::new() };
         while !search.is_done() {
             let state = self.state.lock();
-            let (span, records) = state.history.recent();
-            let evicted = overlap(&state.history.evicted(filter), &search.range);
+            let (span, records) = state.log.history.recent();
+            let evicted = overlap(&state.log.history.evicted(filter), &search.range);
             let in_memory = !overlap(&span, &search.range).is_empty();
             if in_memory && (evicted.is_empty() || direction == Direction::Backward) {
                 search.take(&span, records);
@@ -298,17 +279,17 @@ impl Session {
 
     /// At most `max` nodes from position `start`.
     pub fn surface(&self, start: usize, max: usize) -> Vec<Node> {
-        self.state.lock().fold.surface.nodes(start, max)
+        self.state.lock().log.fold.surface.nodes(start, max)
     }
 
     /// The position, the number of messages on the surface and their size as JSON, all at one moment.
     pub fn extent(&self) -> (Position, usize, u64) {
-        let fold = &self.state.lock().fold;
+        let fold = &self.state.lock().log.fold;
         (fold.at, fold.surface.len, fold.surface.bytes)
     }
 
     pub fn on_surface(&self, seq: u64) -> bool {
-        self.state.lock().fold.surface.view(|nodes| nodes.iter().rev().any(|node| node.seq == seq))
+        self.state.lock().log.fold.surface.view(|nodes| nodes.iter().rev().any(|node| node.seq == seq))
     }
 
     /// Stores bytes with the session and returns their SHA-256.

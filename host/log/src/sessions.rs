@@ -11,7 +11,8 @@ use serde_json::Value;
 use crate::event::now;
 use crate::frame::{Batch, scan};
 use crate::search::Index;
-use crate::session::{ATTACHMENTS, State};
+use crate::session::ATTACHMENTS;
+use crate::state::State;
 use crate::store::{IN_MEMORY, JsonlStore, Lease, Listing, Selection, SqliteStore, Store, Stored, find};
 use crate::writer::{Writer, blocking};
 use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Session, TypeFilter};
@@ -159,6 +160,7 @@ impl Sessions {
             for key in store.keys(source.id(), ATTACHMENTS)? {
                 store.put(&info.id, &key, store.get(source.id(), &key)?.map(|value| value.bytes).as_deref(), None)?;
             }
+            state.checkpoint(&mut batch);
             sessions.insert(batch)?;
             sessions.enter(info, state, lease)
         })

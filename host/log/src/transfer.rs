@@ -11,6 +11,7 @@ use crate::event::{Event, MESSAGE_TYPES, Record, write_line};
 use crate::fold::{Fold, Sent};
 use crate::frame::{self, Batch, ZSTD_MAGIC};
 use crate::run::Run;
+use crate::state::State;
 use crate::store::Direction;
 use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Sessions, Summary, TypeFilter, dsh};
 
@@ -162,7 +163,7 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
     let info = Info { version: FORMAT_VERSION, id: id.unwrap_or(found.id), cwd, ..found };
     info.check()?;
 
-    let (mut batch, mut fold, mut held) = (Batch::new(info, 0), Fold::default(), None);
+    let (mut batch, mut state, mut held) = (Batch::new(info, 0), State::default(), None);
     for (number, line) in lines {
         let record = str::from_utf8(line).map_err(Error::ill_formed).and_then(|line| match &mut upgrade {
             Some(upgrade) => Record::parse(&upgrade.line(line)?),
@@ -172,7 +173,7 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
             tracing::warn!("line {number}, the last, was only half written and is left out");
             break;
         }
-        let record = record.and_then(|record| admit(record, &mut fold));
+        let record = record.and_then(|record| admit(record, &mut state));
         let record = record.map_err(|cause| unreadable(format!("line {number}: {cause}")))?;
         let apart = match (&mut held, record) {
             (Some(Record::Run(open)), Record::Run(run)) => open.join(run).map(Record::Run),
@@ -183,24 +184,23 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
         }
     }
     held.iter().for_each(|record| batch.push(record));
+    state.checkpoint(&mut batch);
     Ok(batch)
 }
 
 /// Checks a foreign record, and packs it. Its author goes: a file must not speak for a row here.
-fn admit(mut record: Record, fold: &mut Fold) -> Result<Record> {
-    fold.apply(&record)?;
+fn admit(mut record: Record, state: &mut State) -> Result<Record> {
     match &mut record {
         Record::Run(run) => run.author = None,
-        Record::One(event) => {
-            check_type(&event.kind)?;
-            if MESSAGE_TYPES.contains(&&*event.kind) {
-                let added = fold.surface.view(|nodes| nodes.iter().rfind(|node| node.seq == event.seq).cloned());
-                added.map(|node| node.message()).transpose()?;
-            }
-            event.author = None;
-            event.sources = event.sources.as_ref().map(|seqs| seqs.iter().collect());
-            return Ok(Run::of(event).map_or(record, Record::Run));
-        }
+        Record::One(event) => event.author = None,
     }
-    Ok(record)
+    state.absorb(record.clone())?;
+    let Record::One(event) = &mut record else { return Ok(record) };
+    check_type(&event.kind)?;
+    if MESSAGE_TYPES.contains(&&*event.kind) {
+        let added = state.fold.surface.view(|nodes| nodes.iter().rfind(|node| node.seq == event.seq).cloned());
+        added.map(|node| node.message()).transpose()?;
+    }
+    event.sources = event.sources.as_ref().map(|seqs| seqs.iter().collect());
+    Ok(Run::of(event).map_or(record, Record::Run))
 }

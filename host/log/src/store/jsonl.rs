@@ -2,6 +2,7 @@
 //! session, with `session.jsonl` in it.
 //!
 //! A crash can leave part of a batch. Its whole lines count, and the half line is cut by the next write.
+//! The file is the only copy of the conversation, so this store keeps no checkpoint.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
@@ -83,14 +84,13 @@ impl JsonlStore {
         let path = self.folder(&batch.info.id).join(LOG);
         let lines = batch.frames.iter().map(Frame::lines).collect::<io::Result<Vec<_>>>()?.concat();
         match (batch.seqs.start, path.try_exists()?) {
-            (0, true) => return Ok(Err(Error::taken(&batch.info.id))),
             (0, false) => self.publish(&path, &[batch.info.line().as_bytes(), b"\n", &lines])?,
             (_, false) => return Ok(Err(Error::overtaken(&batch.info.id))),
             (start, true) => {
                 let mut file = OpenOptions::new().read(true).append(true).open(&path)?;
                 let tail = tail(&file)?;
                 if tail.events != start {
-                    return Ok(Err(Error::overtaken(&batch.info.id)));
+                    return Ok(Err(if start == 0 { Error::taken } else { Error::overtaken }(&batch.info.id)));
                 }
                 if file.metadata()?.len() > tail.offset {
                     file.set_len(tail.offset)?;
@@ -175,7 +175,7 @@ fn tail(file: &File) -> io::Result<Tail> {
             }
         }
         if start == 0 {
-            return Ok(tail);
+            return Ok(Tail { unended: !bytes.contains(&b'\n'), ..tail });
         }
         length *= 8;
     }

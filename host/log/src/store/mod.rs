@@ -19,6 +19,7 @@ pub use crate::frame::{Batch, Frame};
 pub use crate::history::Direction;
 use crate::{Error, ErrorKind, Result};
 
+pub const CHECKPOINT: &str = "checkpoint";
 /// SQLite's name for a database with no file.
 pub(crate) const IN_MEMORY: &str = ":memory:";
 

@@ -13,7 +13,8 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior::Im
 
 use super::lease::Leases;
 use super::{
-    Batch, Direction, Frame, IN_MEMORY, Lease, Listing, Selection, Store, Stored, check_revision, private_dir,
+    Batch, CHECKPOINT, Direction, Frame, IN_MEMORY, Lease, Listing, Selection, Store, Stored, check_revision,
+    private_dir,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -175,7 +176,10 @@ fn insert(db: &Connection, batch: &Batch) -> Result<(), Fault> {
     let Batch { info, seqs, title, .. } = batch;
     let updated_at = i64::try_from(batch.updated_at).unwrap_or(i64::MAX);
     let changed = if seqs.start == 0 {
-        db.prepare_cached("INSERT OR IGNORE INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
+        // A fork or an import may have stored the session with no event.
+        let sql = "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                   ON CONFLICT DO UPDATE SET title = ?5, updated_at = ?6, events = ?7 WHERE events = 0";
+        db.prepare_cached(sql)?.execute(params![
             info.id,
             info.line(),
             info.cwd,
@@ -196,6 +200,9 @@ fn insert(db: &Connection, batch: &Batch) -> Result<(), Fault> {
     let mut statement = db.prepare_cached(sql)?;
     for Frame { seqs, body } in &batch.frames {
         statement.execute(params![info.id, seqs.start, seqs.end - seqs.start, body])?;
+    }
+    if let Some(checkpoint) = &batch.checkpoint {
+        db.execute("REPLACE INTO kept VALUES (NULL, ?, ?, ?)", params![info.id, CHECKPOINT, checkpoint])?;
     }
     Ok(())
 }
