@@ -1,0 +1,102 @@
+//! The terminal that tenon runs in. Whatever mode it is put in is undone when the process exits.
+
+mod standard;
+
+use std::io::{self, IsTerminal};
+use std::os::fd::BorrowedFd;
+use std::sync::Once;
+
+use parking_lot::Mutex;
+use rustix::process::{Signal, getpid, kill_process};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use serde::{Deserialize, Serialize};
+
+pub use standard::StandardStream;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub columns: u16,
+    pub rows: u16,
+}
+
+struct Changes {
+    /// The mode from before raw mode, while that is on.
+    cooked: Option<Termios>,
+    farewell: Vec<u8>,
+}
+
+static CHANGES: Mutex<Changes> = Mutex::new(Changes { cooked: None, farewell: Vec::new() });
+
+pub fn size() -> Option<Window> {
+    let size = tcgetwinsize(screen()?).ok()?;
+    (size.ws_col > 0).then_some(Window { columns: size.ws_col, rows: size.ws_row })
+}
+
+/// Waits until the size differs from `known`.
+pub async fn resized(known: Window) {
+    use tokio::signal::unix::{SignalKind, signal};
+    let Ok(mut changes) = signal(SignalKind::window_change()) else {
+        return std::future::pending().await;
+    };
+    while size().is_none_or(|size| size == known) {
+        changes.recv().await;
+    }
+}
+
+pub fn set_raw(raw: bool) -> io::Result<()> {
+    restore_at_exit();
+    let mut changes = CHANGES.lock();
+    let cooked = changes.cooked.clone().map_or_else(|| tcgetattr(stdin()), Ok)?;
+    let mut mode = cooked.clone();
+    if raw {
+        mode.make_raw();
+    }
+    tcsetattr(stdin(), OptionalActions::Now, &mode)?;
+    changes.cooked = raw.then_some(cooked);
+    Ok(())
+}
+
+/// Sets what [`restore`] writes to the terminal.
+pub fn set_farewell(bytes: Vec<u8>) {
+    restore_at_exit();
+    CHANGES.lock().farewell = bytes;
+}
+
+/// Leaves the terminal as it was found. Only the first call after a change does anything.
+pub fn restore() {
+    let mut changes = CHANGES.lock();
+    let farewell = std::mem::take(&mut changes.farewell);
+    // A terminal that has gone away needs no restoring, so failures are of no interest.
+    if let Some(screen) = screen().filter(|_| !farewell.is_empty()) {
+        let _ = rustix::io::write(screen, &farewell);
+    }
+    if let Some(cooked) = changes.cooked.take() {
+        let _ = tcsetattr(stdin(), OptionalActions::Now, &cooked);
+    }
+}
+
+/// Stops this process with the terminal restored, and returns when it is continued.
+pub fn suspend() {
+    let (raw, farewell) = {
+        let changes = CHANGES.lock();
+        (changes.cooked.is_some(), changes.farewell.clone())
+    };
+    restore();
+    let _ = kill_process(getpid(), Signal::TSTP);
+    set_farewell(farewell);
+    let _ = set_raw(raw);
+}
+
+fn screen() -> Option<BorrowedFd<'static>> {
+    [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal)
+}
+
+fn restore_at_exit() {
+    extern "C" fn hook() {
+        restore();
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the hook is a plain function that lives as long as the process.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(hook) });
+}
