@@ -1,0 +1,70 @@
+//! The permission presets as the user and the model see them. The file and command providers enforce them.
+
+use serde_json::{Value, json};
+use tenon_policy::Permission;
+use tenon_sdk::agent::{agents, setup};
+use tenon_sdk::{Entry, Error, Registration, Result, Session, context, lifecycle, prompt, settings, user};
+
+const CHOICES: &str = "read-only | workspace-write | danger-full-access | network on | network off";
+
+struct Plugin;
+tenon_sdk::export!(Plugin: lifecycle, agent::setup, prompt::fact, user::command);
+
+impl lifecycle::Guest for Plugin {
+    fn activate(_config: String) -> Result<Vec<Registration>> {
+        let command = json!({ "description": "Show or change what the agent may do", "hint": CHOICES });
+        Ok(vec![Registration::fact("permissions"), Registration::new("user/command", "permission", command)])
+    }
+}
+
+impl setup::Guest for Plugin {
+    /// Logs the user's default with a new session, so that a later default does not alter it.
+    fn consult(session: &Session, resumed: bool) -> Result<Option<String>> {
+        if resumed || session.info().parent.is_some() || session.options()?.permission.is_some() {
+            return Ok(None);
+        }
+        let setting: Value = serde_json::from_str(settings::get("permission")?.as_deref().unwrap_or("null"))?;
+        let variable = context::variable("TENON_PERMISSION_MODE")?.filter(|name| !name.is_empty());
+        let (source, name) = match (variable, &setting["defaultPreset"]) {
+            (Some(name), _) => ("TENON_PERMISSION_MODE", name),
+            (None, Value::Null) if setting.is_null() || setting == json!({}) => return Ok(None),
+            (None, name) => ("the setting permission.defaultPreset", name.as_str().unwrap_or_default().into()),
+        };
+        match Permission::parse(&name) {
+            Ok(_) => agents::configure(session, &json!({ "permission": name }).to_string()).map(|()| None),
+            Err(problem) => Ok(Some(format!("{source}: {problem}"))),
+        }
+    }
+}
+
+impl prompt::fact::Guest for Plugin {
+    fn describe(_: &Entry, session: &Session) -> Result<Option<String>> {
+        summary(session).map(Some)
+    }
+}
+
+impl user::command::Guest for Plugin {
+    fn run(_: &Entry, session: &Session, input: String) -> Result<String> {
+        let change = match input.to_ascii_lowercase().split_whitespace().collect::<Vec<_>>()[..] {
+            [] => return Ok(format!("{}\nTo change it: /permission {CHOICES}", summary(session)?)),
+            ["network", state @ ("on" | "off")] => json!({ "allowNetwork": state == "on" }),
+            [name] if Permission::parse(name).is_ok() => json!({ "permission": name }),
+            _ => return Err(Error::invalid("INVALID_PERMISSION", format!("use /permission {CHOICES}"))),
+        };
+        agents::configure(session, &change.to_string())?;
+        summary(session)
+    }
+}
+
+fn summary(session: &Session) -> Result<String> {
+    let options = session.options()?;
+    let permission = options.permission.as_deref().map_or(Ok(Permission::default()), Permission::parse)?;
+    let added: String = options.add_dirs.iter().map(|directory| format!(", {directory}")).collect();
+    let files = match permission {
+        Permission::DangerFullAccess => return Ok("Permission: danger-full-access. There is no sandbox.".into()),
+        Permission::ReadOnly => "Files can be read, but not changed".into(),
+        Permission::WorkspaceWrite => format!("Files can be changed only in the workspace{added} and $TMPDIR"),
+    };
+    let network = if options.allow_network { "can use the network" } else { "have no network" };
+    Ok(format!("Permission: {}. {files}. Commands {network}.", permission.name()))
+}

@@ -1,0 +1,30 @@
+//! What the plugins that run commands share, whichever machine the commands run on.
+
+mod output;
+mod rights;
+
+pub use output::{describe_exit, ended_within, excerpt_text, is_ready, without_partial_character};
+pub use rights::{ask, authorize, explain};
+
+/// Set for every shell, so that no program waits for a person or draws for a screen.
+pub const UNATTENDED: &[(&str, &str)] = &[
+    ("NO_COLOR", "1"),
+    ("TERM", "dumb"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_ASKPASS", ""),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("TENON_SHELL", "1"),
+];
+
+const SESSION_VARIABLE: &str = "TENON_SESSION_ID";
+
+/// The variables that a shell of the session starts with.
+pub fn shell_environment(session: &tenon_sdk::Session) -> Vec<(String, String)> {
+    let fixed = UNATTENDED.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    fixed.chain([(SESSION_VARIABLE.into(), session.id())]).collect()
+}

@@ -1,0 +1,44 @@
+# Commands, their sandbox, and approval for what goes beyond it.
+- insert:
+    - id: approval
+      plugin: approval
+      grant:
+        provide: [user/approval]
+        call: [user/approver]
+        append: [approval/*]
+        read: [agent/options]
+    - id: permissions
+      plugin: permissions
+      # Without it, a default of read-only would be passed over.
+      required: true
+      grant:
+        listen: [agent/setup]
+        call: [agent/agents]
+        read: [agent/options]
+        settings: [permission]
+        env: [TENON_PERMISSION_MODE]
+    - id: subprocess-local
+      plugin: subprocess-local
+      grant:
+        provide: [exec/subprocess]
+        call: [exec/fs, user/approval]
+        read: [agent/options]
+        settings: [providers]
+        programs: ["*"]
+        may: [unconfined-programs]
+    - id: shell
+      plugin: shell
+      grant:
+        provide: [exec/shell]
+        call: [exec/subprocess]
+    - id: tool-bash
+      plugin: tool-bash
+      grant:
+        call: [exec/background, exec/shell]
+    - id: jobs
+      plugin: jobs
+      grant:
+        provide: [exec/background]
+        call: [agent/inbox]
+        read: [user/message]
+        may: [vouch-read-only]
