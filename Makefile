@@ -35,6 +35,7 @@ lint: wasm-target test-tools
 	cargo clippy $(WASM) --workspace -- -D warnings
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
+	tests/lint-kit.sh
 
 format:
 	cargo fmt --all

@@ -12,6 +12,12 @@ tests() {
     system git git
     system python3 python3
     system shellcheck shellcheck
+    system npm npm
+    pypi componentize-py componentize-py==0.25.1
+    pypi ruff ruff==0.17.8
+    pypi mypy mypy==2.5.0
+    npm_package componentize-qjs componentize-qjs@0.5.0
+    npm_package tsc typescript@7.1.2
 }
 
 peers() {

@@ -1,6 +1,6 @@
 //! In a release build, builds the plugins and embeds them with the profiles.
 //!
-//! A debug build embeds nothing and finds both on disk, so that changing one needs no relink.
+//! A debug build embeds neither and finds both on disk, so that changing one needs no relink.
 
 use std::env;
 use std::error::Error;
@@ -19,9 +19,22 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(embedded)");
-    if let Err(error) = embed() {
+    if let Err(error) = embed_kit().and_then(|()| embed()) {
         println!("cargo::error={error}");
     }
+}
+
+/// What plugin projects are made from and built with. Even a debug build carries it.
+fn embed_kit() -> Result<()> {
+    let plugins = Path::new("../../plugins").canonicalize()?;
+    let mut code = String::from("&[\n");
+    for folder in ["sdk", "sdk-script", "lib/reply", "templates"].map(|folder| plugins.join(folder)) {
+        println!("cargo::rerun-if-changed={}", folder.display());
+        for path in files_under(&folder)? {
+            writeln!(code, "({:?}, include_str!({path:?})),", path.strip_prefix(&plugins)?)?;
+        }
+    }
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("kit.rs"), code + "]")?)
 }
 
 fn embed() -> Result<()> {

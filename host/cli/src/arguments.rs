@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand};
 use clap_complete::Shell;
 use serde_json::Value;
 use tenon_compose::{Composer, Library};
 
-use crate::options;
+use crate::{author, options};
 
 /// The profile of `tenon` alone.
 const DEFAULT_PROFILE: &str = "chat";
@@ -22,6 +22,7 @@ const RENAMED: (&str, &str) = ("run", "headless");
 pub enum Request {
     Start { composer: Composer, options: Value },
     Print(Vec<u8>),
+    Author(author::Command),
 }
 
 pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> {
@@ -32,7 +33,7 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
     let launcher = || launcher(chosen.as_ref().map_or("tenon", |(_, invoked)| invoked));
     let composer = |matches: &ArgMatches| {
         let patches: Vec<PathBuf> = matches.get_many("patch").into_iter().flatten().cloned().collect();
-        Composer::new(library.clone(), profile, &patches)
+        Composer::new(library.clone(), profile, &patches).in_workspace(&std::env::current_dir().unwrap_or_default())
     };
 
     if is_dump {
@@ -51,6 +52,7 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
             let shell = matches.get_one("shell").copied().unwrap_or(Shell::Bash);
             clap_complete::generate(shell, &mut root(&library), "tenon", &mut printed);
         }
+        Some(("plugin", matches)) => return Ok(Request::Author(author::Command::from_arg_matches(matches)?)),
         Some(("man", _)) => clap_mangen::Man::new(root(&library)).render(&mut printed)?,
         Some((name, _)) => {
             return Err(command.error(ErrorKind::ArgumentConflict, format!("put `{name}` before its options")).into());
@@ -120,6 +122,11 @@ fn root(library: &Library) -> Command {
         .about("An agent harness in which every part is a sandboxed plugin. With no command, it chats")
         .arg(profile.exclusive(true).help("Start this profile; it comes before the profile's own arguments"))
         .subcommands(commands)
+        .subcommand(
+            author::Command::augment_subcommands(Command::new("plugin"))
+                .about("Write plugins")
+                .subcommand_required(true),
+        )
         .subcommand(Command::new("completions").about("Print a completion script for your shell").arg(shell))
         .subcommand(Command::new("man").about("Print the manual page"))
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Display};
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -20,14 +21,22 @@ pub fn install() {
     let _ = tracing_subscriber::registry().with(Printer { shown }).try_init();
 }
 
+static SHOW_INFO: AtomicBool = AtomicBool::new(false);
+
+/// Also shows the plugins' own logs. Call it before any has run.
+pub fn show_info() {
+    SHOW_INFO.store(true, Ordering::Relaxed);
+}
+
 struct Printer {
     shown: Level,
 }
 
 impl<S: Subscriber> Layer<S> for Printer {
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        let shown = if SHOW_INFO.load(Ordering::Relaxed) { self.shown.max(Level::INFO) } else { self.shown };
         // Libraries log headers and bodies, which may hold keys.
-        metadata.target().starts_with("tenon") && *metadata.level() <= self.shown
+        metadata.target().starts_with("tenon") && *metadata.level() <= shown
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {

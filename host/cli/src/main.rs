@@ -1,6 +1,7 @@
 //! The `tenon` command. It chooses a profile and runs it; the profile's plugins do the rest.
 
 mod arguments;
+mod author;
 mod diagnostics;
 mod options;
 mod run;
@@ -18,7 +19,7 @@ const FAILED: u8 = 1;
 fn main() {
     tenon_os::process::serve_if_keeper();
     diagnostics::install();
-    exit(serve().unwrap_or_else(|error| match error.downcast_ref::<clap::Error>() {
+    exit(serve(std::env::args_os().collect()).unwrap_or_else(|error| match error.downcast_ref::<clap::Error>() {
         Some(usage) => {
             let _ = usage.print();
             u8::try_from(usage.exit_code()).unwrap_or(FAILED)
@@ -31,11 +32,12 @@ fn main() {
     }))
 }
 
-fn serve() -> Result<u8> {
+fn serve(arguments: Vec<std::ffi::OsString>) -> Result<u8> {
     let home = Home::from_env()?;
     let library = Library { home: home.clone(), shipped: shipped::files() };
-    match arguments::parse(library, std::env::args_os().collect())? {
+    match arguments::parse(library, arguments)? {
         Request::Print(text) => Ok(std::io::stdout().write_all(&text).map(|()| 0)?),
+        Request::Author(command) => author::run(command, &home),
         Request::Start { composer, options } => block_on(run::run(home, composer, options)),
     }
 }

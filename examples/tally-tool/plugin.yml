@@ -1,0 +1,3 @@
+name: tally-tool
+version: 0.1.0
+description: Lets the model count things, and logs each change

@@ -1,0 +1,6 @@
+# Loads the plugin for one run: tenon --patch patch.yml
+- insert:
+    - id: my-plugin
+      plugin: ./my-plugin.wasm
+      grant:
+        provide: [llm/adapter]

@@ -1,0 +1,4 @@
+# Loads the plugin for one run: tenon --patch patch.yml
+- insert:
+    - id: my-plugin
+      plugin: ./my-plugin.wasm

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Lints what is outside both cargo workspaces: the Python and JavaScript layers, the templates and the examples.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+layer=plugins/sdk-script
+python=("$layer/python" plugins/templates examples)
+
+rustfmt --edition 2024 --check plugins/templates/*/rust/src/lib.rs examples/*/src/lib.rs
+ruff check --no-cache --quiet --line-length 120 --target-version py312 "${python[@]}"
+ruff format --no-cache --quiet --line-length 120 --check "${python[@]}"
+tsc --noEmit --strict --allowJs --checkJs --target esnext --lib esnext --module esnext "$layer"/js/{agent.js,policy.js,host.d.ts}
+
+# Each Python project is checked against the bindings of its own world.
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/wit"
+cp -R wit/deps "$scratch/wit"
+cp "$layer/wit/script.wit" "$scratch/wit/deps"
+for source in plugins/templates/*/python/plugin.py examples/*/plugin.py; do
+    folder=$(dirname "$source")
+    cp "${folder/%python/script}/world.wit" "$scratch/wit"
+    rm -rf "$scratch/bindings"
+    componentize-py --quiet --wit-path "$scratch/wit" bindings "$scratch/bindings"
+    MYPYPATH=$layer/python:$scratch/bindings mypy --strict --no-error-summary --cache-dir "$scratch/cache" "$source"
+done
