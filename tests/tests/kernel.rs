@@ -325,7 +325,7 @@ mod messages {
         let Output { stdout, stderr, .. } = tenon.run(&["run", "Hi"]).exits(1);
         assert_eq!(stdout, "");
         assert_has(&stderr, signs);
-        assert_eq!(stderr.matches("error:").count(), 1, "{stderr}");
+        assert_eq!(stderr.lines().filter(|line| line.starts_with("error:")).count(), 1, "{stderr}");
         assert!(stderr.lines().count() <= 8 && !stderr.contains("panicked"), "{stderr}");
     }
 

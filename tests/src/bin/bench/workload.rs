@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use tenon_tests::Tenon;
+use tenon_tests::{Gate, Model, Reply, Running, Tenon};
 
 use crate::contender::Contender;
 use crate::session::{Session, Step};
@@ -28,6 +28,8 @@ pub enum Workload {
     Deltas,
     /// One short reply, with no plugin compiled yet.
     Cold,
+    /// Ctrl-C during a stream, and during a command.
+    Interrupt,
 }
 
 impl Workload {
@@ -82,15 +84,44 @@ impl Workload {
                     ("Disk for that reply (kB)", Target::Lower(1.0), (size(&home)? - before) / 1e3),
                 ]
             }
-            Self::Cold if matches!(contender, Contender::Peer(_)) => Vec::new(),
+            Self::Cold | Self::Interrupt if matches!(contender, Contender::Peer(_)) => Vec::new(),
             Self::Cold => {
                 let session = run(&contender.machine().without_env("TENON_CACHE"), Vec::new())?;
                 let wait = millis(session.usage.started, session.first_request())?;
                 vec![("First request with an empty cache (ms)", Target::Under(3000.0), wait)]
             }
+            Self::Interrupt => {
+                let stream = Reply::deltas(["Begun"]).stall_after(2, &Gate::new());
+                let in_stream = time_interrupt(contender, &machine, stream, |model| {
+                    model.requests().first().is_some_and(|request| request.delivery.began.get().is_some())
+                })?;
+                let command = contender.shell("trap '' INT TERM; touch begun; sleep 60");
+                let in_command =
+                    time_interrupt(contender, &machine, command, |_| machine.workspace().join("begun").exists())?;
+                vec![
+                    ("Ctrl-C to exit, in a stream (ms)", Target::Under(1000.0), in_stream),
+                    ("Ctrl-C to exit, in a stubborn command (ms)", Target::Under(1000.0), in_command),
+                ]
+            }
         };
         Ok(figures)
     }
+}
+
+fn time_interrupt(
+    contender: &Contender,
+    machine: &Tenon,
+    reply: Reply,
+    is_underway: impl Fn(&Model) -> bool,
+) -> Result<f64> {
+    let model = Model::script([reply]);
+    let running = Running::start(&mut contender.command(machine, &model, "Follow the script."));
+    running.wait_until("the work to be underway", |_| is_underway(&model).then_some(()));
+    let pressed = SystemTime::now();
+    running.interrupt();
+    let output = running.wait();
+    ensure!(output.code == Some(130), "{output}");
+    millis(pressed, SystemTime::now())
 }
 
 /// The bytes of a small file.
