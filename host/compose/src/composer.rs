@@ -1,5 +1,6 @@
-//! Applies the layers in order: bundles, the profile's patch, the home's patch, then each `--patch`.
+//! Applies the layers in order: bundles, the profile's patch, the home's, a trusted workspace's, then each `--patch`.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,12 +8,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-use crate::file::Stamp;
+use crate::file::{self, Stamp};
 use crate::grant::Grant;
-use crate::library::{self, BUNDLE, Library, PRESET};
+use crate::library::{BUNDLE, Library, PRESET};
+use crate::patch_file::Edit;
 use crate::profile::Command;
-use crate::row::{Restriction, Row};
+use crate::row::{PluginRef, Restriction, Row};
 use crate::tree::{ROW_KEYS, Tree};
+use crate::trust::Workspace;
 use crate::variables::{Environment, fill};
 use crate::yaml::Node;
 
@@ -23,6 +26,8 @@ pub struct Composer {
     profile: String,
     patches: Vec<PathBuf>,
     environment: Arc<Environment>,
+    workspace: Option<Workspace>,
+    edits: Vec<Edit>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -31,8 +36,12 @@ pub struct Composition {
     pub rows: Vec<Row>,
     pub command: Command,
     pub store: Store,
-    /// The patch files, whether or not they exist yet.
-    pub watch: Vec<PathBuf>,
+    /// The patch files, whether or not they exist yet, and the plugin files, as they were when composed.
+    pub watch: Vec<(PathBuf, Stamp)>,
+    /// What every row is granted.
+    pub baseline: Grant,
+    /// Why a workspace's patch file is not in force as it stands.
+    pub notice: Option<String>,
 }
 
 /// Where sessions are kept.
@@ -60,13 +69,32 @@ struct Layers {
     tree: Tree,
     store: Store,
     included: BTreeSet<String>,
+    closed: bool,
+    notice: Option<String>,
     command: Command,
 }
 
 impl Composer {
     pub fn new(library: Library, profile: &str, patches: &[PathBuf]) -> Self {
         let patches = patches.iter().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone())).collect();
-        Self { library, profile: profile.into(), patches, environment: Arc::new(|name| std::env::var(name).ok()) }
+        let environment = Arc::new(|name: &str| std::env::var(name).ok());
+        Self { library, profile: profile.into(), patches, environment, workspace: None, edits: Vec::new() }
+    }
+
+    /// Adds the layer of the workspace in `directory`, if it is trusted.
+    pub fn in_workspace(self, directory: &Path) -> Self {
+        Self { workspace: Workspace::at(&self.library.home, directory), ..self }
+    }
+
+    /// Composes as if these had been saved.
+    pub fn with_edits(&self, edits: &[Edit]) -> Self {
+        Self { edits: edits.into(), ..self.clone() }
+    }
+
+    /// This profile's composer, then each other's, without `--patch` files.
+    pub fn all_profiles(&self) -> impl Iterator<Item = Self> {
+        let others = self.library.profile_names().into_iter().filter(|profile| *profile != self.profile);
+        std::iter::once(self.clone()).chain(others.map(|profile| Self { profile, patches: Vec::new(), ..self.clone() }))
     }
 
     /// Takes variables from `environment` instead of the process's.
@@ -79,8 +107,17 @@ impl Composer {
     }
 
     pub fn compose(&self) -> Result<Composition> {
-        let Layers { tree, store, command, .. } = self.all_layers()?;
-        Ok(Composition { rows: tree.rows(&*self.environment)?, command, store, watch: self.patch_files() })
+        let stamped = |path: PathBuf| (path.clone(), Stamp::of(&path));
+        let workspace =
+            self.workspace.iter().flat_map(|workspace| [workspace.patch().into(), workspace.trusted_patch()]);
+        let mut watch: Vec<_> = self.patch_files().into_iter().chain(workspace).map(stamped).collect();
+        let Layers { tree, store, command, notice, .. } = self.all_layers()?;
+        let rows = tree.rows(&*self.environment)?;
+        watch.extend(rows.iter().filter_map(|row| match &row.plugin {
+            PluginRef::File(path) if !row.disabled => Some(stamped(path.clone())),
+            _ => None,
+        }));
+        Ok(Composition { rows, command, store, watch, baseline: tree.baseline, notice })
     }
 
     /// The rows as YAML, each with where it came from.
@@ -117,14 +154,15 @@ impl Composer {
         Ok(Preset { rows: tree.rows(&*self.environment)?, ..preset })
     }
 
-    fn patch_files(&self) -> Vec<PathBuf> {
+    /// The user's own patch files, in the order in which they apply.
+    pub fn patch_files(&self) -> Vec<PathBuf> {
         let home = &self.library.home;
         [home.profile_patch(&self.profile), home.patch()].into_iter().chain(self.patches.iter().cloned()).collect()
     }
 
     fn bundles(&self) -> Result<Layers> {
         let profile = self.library.profile(&self.profile)?;
-        let mut layers = Layers { command: profile.command, ..Layers::default() };
+        let mut layers = Layers { command: profile.command, closed: profile.closed, ..Layers::default() };
         for name in &profile.bundles {
             self.include(&mut layers, name, &self.library.home.patch())?;
         }
@@ -133,28 +171,61 @@ impl Composer {
     }
 
     fn all_layers(&self) -> Result<Layers> {
-        let mut layers = self.bundles()?;
-        for path in self.patch_files() {
-            match library::read(&path)? {
-                Some(patches) => self.apply(&mut layers, &patches, &path)?,
-                None if self.patches.contains(&path) => return Err(Error::io("read", &path, "there is no such file")),
-                None => {}
+        let (mut layers, home) = (self.bundles()?, &self.library.home);
+        self.apply_file(&mut layers, &home.profile_patch(&self.profile), &|_| false)?;
+
+        // These two layers serve every profile, so they may name rows that only another has.
+        let (own_rows, bundled) = (layers.tree.len(), LazyCell::new(|| self.library.bundled_ids()));
+        let is_elsewhere = |id: &str| bundled.contains(id);
+        self.apply_file(&mut layers, &home.patch(), &is_elsewhere)?;
+        if let Some(workspace) = &self.workspace {
+            let (patches, notice) = workspace.layer()?;
+            patches
+                .iter()
+                .try_for_each(|patches| self.apply(&mut layers, patches, workspace.patch(), &is_elsewhere))?;
+            layers.notice = notice.filter(|_| !layers.closed);
+        }
+        if layers.closed {
+            layers.tree.disable_after(own_rows);
+        }
+
+        for path in &self.patches {
+            if !path.exists() {
+                return Err(Error::io("read", path, "there is no such file"));
             }
+            self.apply_file(&mut layers, path, &|_| false)?;
         }
         Ok(layers)
+    }
+
+    fn apply_file(&self, layers: &mut Layers, path: &Path, is_elsewhere: &dyn Fn(&str) -> bool) -> Result<()> {
+        let mut edits = self.edits.iter().filter(|edit| edit.file == path);
+        let text = edits.try_fold(file::read(path)?.unwrap_or_default(), |text, edit| edit.apply(&text))?;
+        if text.is_empty() { Ok(()) } else { self.apply(layers, &Node::parse(path, &text)?, path, is_elsewhere) }
     }
 
     fn include(&self, layers: &mut Layers, bundle: &str, patch_file: &Path) -> Result<()> {
         if !layers.included.insert(bundle.into()) {
             return Ok(());
         }
-        self.apply(layers, &self.library.load(&BUNDLE, bundle)?, patch_file)
+        self.apply(layers, &self.library.load(&BUNDLE, bundle)?, patch_file, &|_| false)
     }
 
-    /// `patch_file` is where the user would override what `patches` say.
-    fn apply(&self, layers: &mut Layers, patches: &Node, patch_file: &Path) -> Result<()> {
+    /// `patch_file` is where the user would override what `patches` say. A patch to a row that
+    /// is not here is an error, unless the row `is_elsewhere`.
+    fn apply(
+        &self,
+        layers: &mut Layers,
+        patches: &Node,
+        patch_file: &Path,
+        is_elsewhere: &dyn Fn(&str) -> bool,
+    ) -> Result<()> {
         let known = [ROW_KEYS, &["insert", "include", "baseline", "store"]].concat();
         for patch in patches.items("a patch file")? {
+            let target = patch.get("id").map(|id| id.read::<String>("`id`")).transpose()?;
+            if target.is_some_and(|id| !layers.tree.contains(&id) && is_elsewhere(&id)) {
+                continue;
+            }
             match (patch.entries("a patch", &known)?.as_slice(), patch.get("id"), patch.get("insert")) {
                 ([("include", bundle)], ..) => {
                     let name: String = bundle.read("`include`")?;

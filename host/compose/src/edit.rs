@@ -9,53 +9,78 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::settings::mapping;
-use crate::yaml::{self, MAX_DEPTH, Node, Shape};
 
-/// `text`, with the value at `path` in its mapping replaced or removed.
+use crate::yaml::{self, Node, Shape};
+
+/// `text`, with the value at `path` replaced or removed.
 pub(crate) fn set(file: &Path, text: &str, path: &[String], value: Option<Value>) -> Result<String> {
     let root = Node::parse(file, text)?;
-    let before = mapping(&root)?;
-    let Some((last, parents)) = path.split_last().filter(|_| path.len() < MAX_DEPTH) else {
-        return Err(Error::new(format!("a setting's path has from 1 to {} keys", MAX_DEPTH - 1)));
-    };
-    if value.is_none() && at(&before, path).is_none() {
+    put(&root, text, if root.is_null() { json!({}) } else { root.json() }, path, value)
+}
+
+/// As `set`, where `text` parses to `root` and means `document`. An index past a list's end appends.
+pub(crate) fn put(root: &Node, text: &str, document: Value, path: &[String], value: Option<Value>) -> Result<String> {
+    if value.is_none() && at(&document, path).is_none() {
         return Ok(text.into());
     }
-    let mut wanted = before.clone();
-    let not_mapping = || Error::new(format!("`{}` in {} is not a mapping", parents.join("."), file.display()));
-    let parent = parents.iter().try_fold(&mut wanted, |value, key| {
-        let child = value.as_object_mut()?.entry(key).or_insert(Value::Null);
+    let (file, removes) = (&root.place.file, value.is_none());
+    let wanted = changed(document, path, value)
+        .ok_or_else(|| Error::io("write", file, format!("what should hold `{}` is not a mapping", path.join("."))))?;
+    let lines = Lines::of(text);
+    let edits = (1..=path.len()).rev().filter_map(|depth| {
+        let (key, parents) = path[..depth].split_last()?;
+        let entry = match at(&wanted, &path[..depth]).filter(|_| !removes || depth < path.len()) {
+            Some(value) if at(&wanted, parents)?.is_array() => yaml::block(&json!([value])),
+            Some(value) => yaml::block(&json!({ key: value })),
+            None => String::new(),
+        };
+        let parent = root.at(parents)?;
+        Some(match (parent.get(key), &parent.shape) {
+            (Some(node), _) => lines.replace(node, &entry),
+            (None, Shape::Map(entries)) if depth > 1 => lines.insert_after(entries.last()?.1, &entry),
+            (None, _) => lines.append(root, &entry),
+        })
+    });
+    let is_empty = wanted == json!({}) || wanted == json!([]);
+    let means_wanted =
+        |text: &String| Node::parse(file, text).is_ok_and(|got| got.json() == wanted || (got.is_null() && is_empty));
+    // A document on one line, such as `[]`, can still keep the comments around it.
+    let whole = std::iter::once_with(|| {
+        let comments = text.lines().filter(|line| line.starts_with('#')).map(|line| format!("{line}\n"));
+        comments.collect::<String>() + &yaml::block(&wanted)
+    });
+    edits
+        .chain(whole)
+        .find(means_wanted)
+        .ok_or_else(|| Error::io("write", file, "the value is too large or too deeply nested"))
+}
+
+fn changed(mut document: Value, path: &[String], value: Option<Value>) -> Option<Value> {
+    let (last, parents) = path.split_last()?;
+    let parent = parents.iter().try_fold(&mut document, |value, key| {
+        let child = match value {
+            Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?)?,
+            other => other.as_object_mut()?.entry(key).or_insert(Value::Null),
+        };
         if child.is_null() {
             *child = json!({});
         }
         Some(child)
-    });
-    let parent = parent.and_then(Value::as_object_mut).ok_or_else(not_mapping)?;
-    match value {
-        Some(value) => parent.insert(last.clone(), value),
-        None => parent.shift_remove(last),
-    };
-
-    let lines = Lines::of(text);
-    let edits = (1..=path.len()).rev().filter_map(|depth| {
-        let (key, parents) = path[..depth].split_last()?;
-        let parent = parents.iter().try_fold(&root, |node, key| node.get(key))?;
-        let entry = at(&wanted, &path[..depth]).map(|value| yaml::block(&json!({ key: value }))).unwrap_or_default();
-        Some(match (parent.get(key), &parent.shape) {
-            (Some(node), _) => lines.replace(node, &entry),
-            (None, Shape::Map(entries)) if depth > 1 => lines.insert_after(entries.last()?.1, &entry),
-            (None, _) => lines.append(&entry),
-        })
-    });
-    let means_wanted =
-        |text: &String| Node::parse(file, text).and_then(|node| mapping(&node)).is_ok_and(|got| got == wanted);
-    let edited = edits.chain([yaml::block(&wanted)]).find(means_wanted);
-    edited.ok_or_else(|| Error::io("write", file, "the value is too large or too deeply nested"))
+    })?;
+    match (parent, value) {
+        (Value::Object(entries), Some(value)) => drop(entries.insert(last.clone(), value)),
+        (Value::Object(entries), None) => drop(entries.shift_remove(last)),
+        (Value::Array(items), value) => {
+            let index = last.parse::<usize>().ok()?.min(items.len());
+            items.splice(index..items.len().min(index + 1), value);
+        }
+        _ => return None,
+    }
+    Some(document)
 }
 
 fn at<'a>(value: &'a Value, path: &[String]) -> Option<&'a Value> {
-    path.iter().try_fold(value, |value, key| value.get(key))
+    path.iter().try_fold(value, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)))
 }
 
 struct Lines<'a> {
@@ -97,8 +122,9 @@ impl<'a> Lines<'a> {
         self.splice(extent.end..extent.end, indent(self.lines[extent.start]), entry)
     }
 
-    fn append(&self, entry: &str) -> String {
-        self.splice(self.lines.len()..self.lines.len(), 0, entry)
+    fn append(&self, root: &Node, entry: &str) -> String {
+        let first = self.lines.get(root.place.line - 1).filter(|_| !root.is_null());
+        self.splice(self.lines.len()..self.lines.len(), first.map_or(0, |line| indent(line)), entry)
     }
 
     fn splice(&self, range: Range<usize>, indent: usize, entry: &str) -> String {

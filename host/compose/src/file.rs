@@ -41,10 +41,17 @@ pub(crate) fn rewrite(path: &Path, change: impl FnOnce(&str) -> Result<String>) 
     create_private(directory)?;
     let lock = File::open(directory).map_err(failed)?;
     lock.lock().map_err(failed)?;
-    let text = change(&read(&path)?.unwrap_or_default())?;
+    replace(&path, change(&read(&path)?.unwrap_or_default())?.as_bytes())
+}
+
+/// Writes a private file that appears whole or not at all.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let failed = |cause: std::io::Error| Error::io("write", path, cause);
+    let directory = path.parent().unwrap_or(Path::new("."));
+    create_private(directory)?;
     let mut staged = tempfile::NamedTempFile::new_in(directory).map_err(failed)?;
-    staged.write_all(text.as_bytes()).and_then(|()| staged.as_file().sync_all()).map_err(failed)?;
-    staged.persist(&path).map(drop).map_err(|error| failed(error.error))
+    staged.write_all(bytes).and_then(|()| staged.as_file().sync_all()).map_err(failed)?;
+    staged.persist(path).map(drop).map_err(|error| failed(error.error))
 }
 
 pub(crate) fn create_private(directory: &Path) -> Result<()> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result, suggest};
 use crate::file;
 use crate::home::Home;
+use crate::patch_file::mentions;
 use crate::profile::{Command, Parameter, Profile};
 use crate::row::{NAME_FORM, is_name};
 use crate::yaml::Node;
@@ -44,10 +45,27 @@ impl Library {
 
     pub fn profile(&self, name: &str) -> Result<Profile> {
         let node = self.load(&PROFILE, name)?;
-        node.entries("a profile", &["bundles", "command"])?;
+        node.entries("a profile", &["bundles", "command", "closed"])?;
         let mut profile: Profile = node.read("the profile")?;
         self.add_option_sets(&mut profile.command)?;
         Ok(profile)
+    }
+
+    /// The id of each row that some profile's bundles insert.
+    pub(crate) fn bundled_ids(&self) -> BTreeSet<String> {
+        let profiles = self.profile_names().into_iter().filter_map(|name| self.load(&PROFILE, &name).ok());
+        let mut pending: Vec<String> =
+            profiles.filter_map(|profile| profile.get("bundles")?.read::<Vec<_>>("").ok()).flatten().collect();
+        let (mut seen, mut ids) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(name) = pending.pop() {
+            let Some(Ok(bundle)) = seen.insert(name.clone()).then(|| self.load(&BUNDLE, &name)) else { continue };
+            for (_, node) in mentions(&bundle) {
+                let text = |key| node.get(key)?.read::<String>(key).ok();
+                pending.extend(text("include"));
+                ids.extend(text("id"));
+            }
+        }
+        ids
     }
 
     fn add_option_sets(&self, command: &mut Command) -> Result<()> {
@@ -97,7 +115,7 @@ impl Library {
     }
 }
 
-pub(crate) fn read(path: &Path) -> Result<Option<Node>> {
+fn read(path: &Path) -> Result<Option<Node>> {
     file::read(path)?.map(|text| Node::parse(path, &text)).transpose()
 }
 

@@ -1,13 +1,14 @@
 //! What a plugin says about itself, and the check of a row's configuration against it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result, suggest};
+use crate::file;
 use crate::grant::Grant;
 use crate::row::Row;
 use crate::yaml::{self, Node};
@@ -37,7 +38,17 @@ pub struct Manifest {
 impl Manifest {
     pub fn parse(text: &str) -> Result<Self> {
         let node = Node::parse(Path::new("plugin.yml"), text)?;
-        if node.is_null() { Ok(Self::default()) } else { node.read("the manifest") }
+        let mut manifest: Self = if node.is_null() { Self::default() } else { node.read("the manifest")? };
+        // The user must see the very directory that would be granted.
+        for path in manifest.asks.dirs.iter_mut().filter_map(|dir| dir.path.as_mut()) {
+            *path = file::resolve(Path::new(""), &path.to_string_lossy());
+            if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
+                return Err(node
+                    .place
+                    .error("a directory in `asks` is `workspace`, or starts with / or ~ and has no `..`"));
+            }
+        }
+        Ok(manifest)
     }
 }
 

@@ -7,6 +7,8 @@ use serde_json::Value;
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub bundles: Vec<String>,
+    /// For a command that runs no agent: rows that the home or the workspace adds stay off.
+    pub closed: bool,
     pub command: Command,
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::file::{self, Stamp};
 use crate::home::Home;
-use crate::yaml::{Node, Shape};
+use crate::yaml::{MAX_DEPTH, Node, Shape};
 use crate::{edit, variables};
 
 /// A YAML mapping on disk, as it is now. While the file is broken, its last good value stays.
@@ -47,7 +47,13 @@ impl Settings {
 
     /// Replaces or removes the value at `path`, and leaves the file's other lines as they are.
     pub fn set(&self, path: &[String], value: Option<Value>) -> Result<()> {
-        file::rewrite(&self.path, |text| edit::set(&self.path, text, path, value))?;
+        if !(1..MAX_DEPTH).contains(&path.len()) {
+            return Err(Error::new(format!("a setting's path has from 1 to {} keys", MAX_DEPTH - 1)));
+        }
+        file::rewrite(&self.path, |text| {
+            let root = Node::parse(&self.path, text)?;
+            edit::put(&root, text, mapping(&root)?, path, value)
+        })?;
         *self.current.lock() = (Stamp::of(&self.path), Arc::new(load(&self.path)?));
         Ok(())
     }
@@ -57,7 +63,7 @@ fn load(path: &Path) -> Result<Value> {
     mapping(&Node::parse(path, &file::read(path)?.unwrap_or_default())?)
 }
 
-pub(crate) fn mapping(node: &Node) -> Result<Value> {
+fn mapping(node: &Node) -> Result<Value> {
     match node.shape {
         Shape::Map(_) => Ok(node.json()),
         _ if node.is_null() => Ok(json!({})),

@@ -12,8 +12,8 @@ use crate::error::{Place, Result, suggest};
 use crate::file;
 use crate::grant::Grant;
 use crate::row::{Limits, NAME_FORM, Origin, PluginRef, Row, is_name};
-use crate::variables::{Environment, fill};
-use crate::yaml::{self, MAX_DEPTH, Node};
+use crate::variables::{Environment, fill, literal};
+use crate::yaml::{self, MAX_DEPTH, Node, Shape};
 
 pub(crate) const ROW_KEYS: &[&str] = &[
     "id", "plugin", "sha256", "config", "grant", "disabled", "required", "order", "limits", "isolate", "restrict",
@@ -118,6 +118,22 @@ impl Tree {
     /// A tree with no rows, under the same baseline and rules.
     pub fn emptied(self) -> Self {
         Self { baseline: self.baseline, reserved: self.reserved, ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.drafts.len()
+    }
+
+    pub fn contains(&self, id: &str) -> bool {
+        self.drafts.contains_key(id)
+    }
+
+    /// Disables each row that was inserted when there were `count` already.
+    pub fn disable_after(&mut self, count: usize) {
+        for draft in self.drafts.values_mut().skip(count) {
+            let off = Node { place: draft.places[0].clone(), shape: Shape::Scalar(true.into()) };
+            draft.keys.insert("disabled".into(), off);
+        }
     }
 
     fn new_id(&self, node: &Node) -> Result<String> {
@@ -251,6 +267,11 @@ impl Draft {
         };
         let config = filled("config")?;
         let mut grant = filled("grant")?.as_ref().map(Grant::read).transpose()?.unwrap_or_default();
+        let mut written = self.given("grant").map_or_else(|| json!({}), Node::json);
+        // In another file, a relative directory would mean another place.
+        if !grant.dirs.is_empty() && self.keys["grant"].place.file.parent() != self.patch_file.parent() {
+            written["dirs"] = literal(&json!(grant.dirs));
+        }
         grant.extend(baseline);
         let sha256 = self.read::<Option<String>>("sha256")?.map(|hash| hash.to_ascii_lowercase());
         if sha256.as_ref().is_some_and(|hash| hash.len() != 64 || !hash.chars().all(|c| c.is_ascii_hexdigit())) {
@@ -265,7 +286,7 @@ impl Draft {
             plugin: plugin(&self.keys["plugin"])?,
             sha256,
             config: config.as_ref().map_or_else(|| json!({}), Node::json),
-            grant: grant.held_by(id, &self.patch_file, self.given("grant").map_or_else(|| json!({}), Node::json)),
+            grant: grant.held_by(id, &self.patch_file, written),
             disabled,
             required: self.switch("required", environment)?,
             order: self.read("order")?,
@@ -281,7 +302,7 @@ impl Draft {
     }
 }
 
-fn plugin(node: &Node) -> Result<PluginRef> {
+pub(crate) fn plugin(node: &Node) -> Result<PluginRef> {
     let written: String = node.read("`plugin`")?;
     if written.contains("://") {
         return Err(node.place.error("`plugin` takes a file; install from a URL with `tenon plugin add URL`"));

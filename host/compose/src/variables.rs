@@ -51,7 +51,7 @@ pub(crate) fn is_variable_name(name: &str) -> bool {
 
 /// A value that reads back from a patch file as itself. Text from a plugin passes through this, or
 /// it could name a variable and so learn it.
-pub(crate) fn literal(value: &Value) -> Value {
+pub fn literal(value: &Value) -> Value {
     match value {
         Value::String(text) => text.replace("${", "$${").into(),
         Value::Array(items) => items.iter().map(literal).collect(),

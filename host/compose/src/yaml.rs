@@ -78,6 +78,18 @@ impl Node {
         }
     }
 
+    pub fn at(&self, path: &[String]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, step| node.get(step))
+    }
+
+    pub fn at_mut(&mut self, path: &[String]) -> Option<&mut Node> {
+        path.iter().try_fold(self, |node, step| match &mut node.shape {
+            Shape::Scalar(_) => None,
+            Shape::List(items) => items.get_mut(step.parse::<usize>().ok()?),
+            Shape::Map(entries) => entries.get_mut(step),
+        })
+    }
+
     /// Reads the value as a `T`; `what` names it in the error.
     pub fn read<T: DeserializeOwned>(&self, what: &str) -> Result<T> {
         serde_json::from_value(self.json()).map_err(|cause| self.place.error(format!("{what}: {cause}")))
@@ -103,6 +115,11 @@ impl Node {
             None => Ok(entries.iter().map(|(key, node)| (key.as_str(), node)).collect()),
         }
     }
+}
+
+/// The value of YAML text that `name` stands for in errors.
+pub fn parse_yaml(name: &str, text: &str) -> Result<Value> {
+    Node::parse(Path::new(name), text).map(|node| node.json())
 }
 
 pub(crate) fn too_large(file: &Path) -> Error {

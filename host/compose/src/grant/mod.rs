@@ -178,6 +178,34 @@ impl Grant {
         add(&mut self.secrets, &other.secrets);
     }
 
+    /// The part of this grant that `held` does not cover.
+    pub fn without(&self, held: &Grant) -> Grant {
+        let mut rest = self.clone();
+        for key in Key::ALL {
+            rest.list_mut(*key).retain(|name| !held.allows(*key, name));
+        }
+        rest.dirs.retain(|dir| match &dir.path {
+            Some(path) => held.check_dir(path, dir.access, None).is_err(),
+            None => !held.dirs.iter().any(|own| own.path.is_none() && own.access >= dir.access),
+        });
+        rest.http.retain(|entry| !held.http.contains(entry));
+        rest.secrets.retain(|entry| !held.secrets.contains(entry));
+        rest
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// What to write in a row so that it has this grant and `more`.
+    pub fn widened(&self, more: &Grant) -> Value {
+        let more = json!(more);
+        let entries = |key: &&'static str| {
+            more[*key].as_array().into_iter().flatten().map(|entry| (*key, entry.clone())).collect::<Vec<_>>()
+        };
+        self.written_with(KEYS.iter().flat_map(entries))
+    }
+
     /// Reads a grant whose variables are filled in. Directories are relative to its file.
     pub(crate) fn read(node: &Node) -> Result<Self> {
         fn list<T: serde::de::DeserializeOwned>(node: &Node, key: &str) -> Result<Vec<T>> {
@@ -211,7 +239,7 @@ impl Grant {
     }
 
     /// The grant as its row gives it, with `additions`. A patch replaces a grant whole.
-    pub(crate) fn written_with(&self, additions: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+    fn written_with(&self, additions: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
         let mut grant = self.holder.0.as_ref().map_or_else(|| json!(self), |written| written.grant.clone());
         for (key, entry) in additions {
             let mut list = grant[key].as_array().cloned().unwrap_or_default();

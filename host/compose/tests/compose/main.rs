@@ -1,9 +1,11 @@
 //! Composition, grants and settings, through the crate's public interface.
 
+mod edits;
 mod grants;
 mod layers;
 mod limits;
 mod settings;
+mod trust;
 
 use std::fs;
 use std::path::PathBuf;
