@@ -42,3 +42,18 @@
         call: [agent/inbox]
         read: [user/message]
         may: [vouch-read-only]
+    - id: tool-terminal
+      plugin: tool-terminal
+      disabled: true
+      grant:
+        call: [exec/background, exec/subprocess]
+        read: [agent/options]
+        may: [vouch-read-only]
+    # It takes the name `bash`, so enable it only in the place of tool-bash.
+    - id: tool-bash-persistent
+      plugin: tool-bash-persistent
+      disabled: true
+      grant:
+        call: [exec/subprocess]
+        read: [agent/options]
+        names: [bash]

@@ -3,8 +3,8 @@
 mod output;
 mod rights;
 
-pub use output::{describe_exit, ended_within, excerpt_text, is_ready, without_partial_character};
-pub use rights::{ask, authorize, explain};
+pub use output::{describe_exit, ended_within, excerpt_text, is_ready, read_exactly, without_partial_character};
+pub use rights::{ask, authorize, explain, may_ask, quote};
 
 /// Set for every shell, so that no program waits for a person or draws for a screen.
 pub const UNATTENDED: &[(&str, &str)] = &[
@@ -27,4 +27,12 @@ const SESSION_VARIABLE: &str = "TENON_SESSION_ID";
 pub fn shell_environment(session: &tenon_sdk::Session) -> Vec<(String, String)> {
     let fixed = UNATTENDED.iter().map(|(name, value)| (name.to_string(), value.to_string()));
     fixed.chain([(SESSION_VARIABLE.into(), session.id())]).collect()
+}
+
+/// What a program that starts now would be allowed. A long-lived shell keeps the rights that it started with, so it
+/// must not be used once this has changed. The grant must list `agent/options` under `read`.
+pub fn current_rights(session: &tenon_sdk::Session) -> tenon_sdk::Result<String> {
+    let options = session.options()?;
+    let permission = options.permission.as_deref().unwrap_or(tenon_policy::Permission::default().name());
+    Ok(serde_json::to_string(&(permission, options.allow_network, &options.add_dirs))?)
 }

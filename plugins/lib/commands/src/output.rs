@@ -16,6 +16,18 @@ pub fn is_ready(signal: &Signal) -> Result<bool> {
     Ok(tasks::wait(&[signal], Some(0))?.is_some())
 }
 
+/// None if the stream ends first.
+pub fn read_exactly(stream: &tenon_sdk::streams::Reader, size: u32) -> Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    while bytes.len() < size as usize {
+        match stream.read(size - bytes.len() as u32)? {
+            part if part.is_empty() => return Ok(None),
+            part => bytes.extend(part),
+        }
+    }
+    Ok(Some(bytes))
+}
+
 /// With a line in the place of what is left out, and no character cut in two there.
 pub fn excerpt_text(excerpt: &Excerpt) -> String {
     if excerpt.omitted == 0 {

@@ -75,6 +75,15 @@ pub fn ask(session: &Session, policy: &Policy, launch: &Launch, how: &str, why: 
     Err(Error::denied("SANDBOX_DENIED", format!("running the command {how} {cause}")))
 }
 
+/// False for a launch that should fail rather than trouble the user.
+pub fn may_ask(launch: &Launch) -> bool {
+    launch
+        .extra
+        .as_ref()
+        .and_then(|extra| serde_json::from_str::<serde_json::Value>(extra).ok())
+        .is_none_or(|extra| extra["ask"] != false)
+}
+
 /// The launch as one would type it, with all that its caller chose.
 fn preview(session: &Session, policy: &Policy, launch: &Launch) -> String {
     let mut lines = Vec::new();
@@ -90,7 +99,8 @@ fn preview(session: &Session, policy: &Policy, launch: &Launch) -> String {
     lines.join("\n")
 }
 
-fn quote(word: &str) -> String {
+/// One word for a shell.
+pub fn quote(word: &str) -> String {
     let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:,+@".contains(c));
     if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
