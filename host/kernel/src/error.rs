@@ -62,7 +62,8 @@ impl Error {
         for (field, value) in fields {
             match (field.as_str(), value) {
                 ("kind", Val::Enum(name)) => {
-                    error.kind = KIND_NAMES.iter().find(|(_, known)| *known == name).map_or(Kind::Failed, |(kind, _)| *kind);
+                    error.kind =
+                        KIND_NAMES.iter().find(|(_, known)| *known == name).map_or(Kind::Failed, |(kind, _)| *kind);
                 }
                 ("code", Val::String(code)) => error.code = code,
                 ("message", Val::String(message)) => error.message = message,

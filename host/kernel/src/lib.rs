@@ -52,6 +52,7 @@ pub struct Kernel {
     pub settings: Arc<Settings>,
     pub sessions: Sessions,
     loader: Arc<Loader>,
+    outgoing: imports::http::Outgoing,
     tree: RwLock<Arc<Tree>>,
     /// Held by whoever builds the next tree.
     changing: tokio::sync::Mutex<()>,
@@ -68,10 +69,12 @@ impl Kernel {
     pub async fn start(boot: Boot) -> Result<Arc<Self>> {
         let Boot { home, composer, composition, settings, shipped, on_compile } = boot;
         let loader = Loader::new(home.cache(), shipped, on_compile);
-        let loader = loader.map_err(|error| Error::new(Kind::Failed, "ENGINE", format!("the Wasm engine did not start: {error:#}")))?;
+        let loader = loader
+            .map_err(|error| Error::new(Kind::Failed, "ENGINE", format!("the Wasm engine did not start: {error:#}")))?;
         let store = match composition.store {
             Store::Sqlite => StoreKind::Sqlite,
             Store::Jsonl => StoreKind::Jsonl,
+            Store::Memory => StoreKind::Memory,
         };
         let kernel = Arc::new(Self {
             sessions: Sessions::new(home.root(), store),
@@ -79,6 +82,7 @@ impl Kernel {
             composer,
             settings,
             loader: Arc::new(loader),
+            outgoing: Default::default(),
             tree: RwLock::default(),
             changing: tokio::sync::Mutex::default(),
             agents: Mutex::default(),
@@ -97,7 +101,12 @@ impl Kernel {
             let mount = self.tree().provider(Level::Global, APP, "")?;
             let cancel = mount.background.child();
             let frame = Frame::root(self, mount.clone(), Scope::default(), cancel.clone()).long_lived();
-            let main = mount.tasks.track_future(invoke(frame, APP, "main", Payload::default().value(Val::String(options.clone()))));
+            let main = mount.tasks.track_future(invoke(
+                frame,
+                APP,
+                "main",
+                Payload::default().value(Val::String(options.clone())),
+            ));
             let pass_on_interrupt = async {
                 self.interrupted.cancelled().await;
                 cancel.cancel(self.interrupted.cause().unwrap_or_default());
@@ -111,7 +120,11 @@ impl Kernel {
                     drop(self.changing.lock().await);
                     continue;
                 }
-                Err(trap) if mount.on_probation() && self.undo_swap(&mount, format!("it trapped: {trap}")).await.is_ok() => continue,
+                Err(trap)
+                    if mount.on_probation() && self.undo_swap(&mount, format!("it trapped: {trap}")).await.is_ok() =>
+                {
+                    continue;
+                }
                 _ => {}
             }
             return Ok(if let Some(Val::U8(code)) = outcome?.into_result()? { code } else { 0 });
@@ -139,7 +152,10 @@ impl Kernel {
     /// Compiles every active plugin now, so that no later call waits for that.
     pub async fn warm(&self) -> Result<()> {
         let tree = self.tree();
-        join_all(tree.mounts().map(|mount| mount.version.plugin.linked(&self.loader))).await.into_iter().try_for_each(|linked| linked.map(drop))
+        join_all(tree.mounts().map(|mount| mount.version.plugin.linked(&self.loader)))
+            .await
+            .into_iter()
+            .try_for_each(|linked| linked.map(drop))
     }
 
     /// Loads and activates a row's plugin outside the tree, with no grant, to learn what it would

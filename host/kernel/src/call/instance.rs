@@ -59,7 +59,12 @@ impl Pool {
 
 /// Calls an export of the frame's plugin. An error here is the host's verdict on the call; the
 /// plugin's own errors are values in the payload.
-pub(crate) fn invoke<'a>(frame: Frame, interface: &'a str, function: &'a str, arguments: Payload) -> BoxFuture<'a, Result<Payload>> {
+pub(crate) fn invoke<'a>(
+    frame: Frame,
+    interface: &'a str,
+    function: &'a str,
+    arguments: Payload,
+) -> BoxFuture<'a, Result<Payload>> {
     Box::pin(async move {
         let frame = Arc::new(frame);
         let stats = &frame.mount.row.stats;
@@ -79,7 +84,9 @@ async fn attempt(frame: &Arc<Frame>, interface: &str, function: &str, arguments:
     let mount = &frame.mount;
     let row = &mount.row.id;
     if frame.depth > MAX_DEPTH {
-        let message = format!("plugin `{row}` was called more than {MAX_DEPTH} calls deep, in `{interface}`; a plugin may be calling itself");
+        let message = format!(
+            "plugin `{row}` was called more than {MAX_DEPTH} calls deep, in `{interface}`; a plugin may be calling itself"
+        );
         return Err(Error::new(Kind::Limit, "DEPTH_LIMIT", message));
     }
     let linked = frame.cancel.try_run(mount.version.plugin.linked(&frame.kernel.loader));
@@ -123,7 +130,13 @@ impl Instance {
         Ok(Self { store, component: None, session, initial_memory: 0, leaked: 0, _slot: slot })
     }
 
-    async fn call(&mut self, linked: &Linked, interface: &str, function: &str, arguments: Payload) -> wasmtime::Result<Payload> {
+    async fn call(
+        &mut self,
+        linked: &Linked,
+        interface: &str,
+        function: &str,
+        arguments: Payload,
+    ) -> wasmtime::Result<Payload> {
         let store = &mut self.store;
         store.set_epoch_deadline(1);
         let component = match self.component {
@@ -165,7 +178,9 @@ fn describe(trap: &wasmtime::Error, row: &str, interface: &str, printed: &str) -
             Some(name) => format!("{:#}", rustc_demangle::demangle(name)).chars().take(160).collect(),
             None => format!("function {}", frame.func_index()),
         })
-        .skip_while(|name| ["abort", "panic", "__rust", "rust_", "std::sys::backtrace"].iter().any(|noise| name.contains(noise)))
+        .skip_while(|name| {
+            ["abort", "panic", "__rust", "rust_", "std::sys::backtrace"].iter().any(|noise| name.contains(noise))
+        })
         .collect();
     names.dedup();
     for name in names.iter().take(TRACE_FRAMES) {

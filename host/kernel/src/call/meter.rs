@@ -73,7 +73,8 @@ pub(super) struct MemoryLimit {
 impl MemoryLimit {
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         if self.used.saturating_add(bytes) > self.limit {
-            let message = format!("needs more than its {} MiB of memory (the row's `limits.memoryMiB`)", self.limit >> 20);
+            let message =
+                format!("needs more than its {} MiB of memory (the row's `limits.memoryMiB`)", self.limit >> 20);
             return Err(Error::new(Kind::Trapped, "MEMORY_LIMIT", message).into());
         }
         self.used += bytes;

@@ -42,10 +42,6 @@ impl Object {
         self.value.clone().downcast().map_err(wrong)
     }
 
-    pub(crate) fn is<T: Any>(&self) -> bool {
-        self.value.is::<T>()
-    }
-
     pub(crate) fn same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.value, &other.value)
     }
@@ -57,7 +53,8 @@ impl Object {
             Some(inner) => inner.weight(),
             None => self.value.downcast_ref::<Buffer>().map_or(0, Buffer::len),
         };
-        held.max(OVERHEAD)
+        let capture = self.value.downcast_ref::<crate::imports::processes::Capture>();
+        held.max(capture.map_or(OVERHEAD, |capture| capture.capacity.max(OVERHEAD)))
     }
 }
 
@@ -113,9 +110,11 @@ impl Payload {
 
     pub fn into_parcel(mut self) -> Result<Parcel> {
         let handles = std::mem::take(&mut self.objects);
-        let objects = handles.iter().map(|passed| Ok(Object::clone(&*passed.object.downcast()?))).collect::<Result<_>>()?;
+        let objects =
+            handles.iter().map(|passed| Ok(Object::clone(&*passed.object.downcast()?))).collect::<Result<_>>()?;
         let Some(Val::Record(fields)) = self.into_result()? else { return Ok(Parcel::default()) };
-        let data = fields.into_iter().find_map(|(_, value)| if let Val::String(data) = value { Some(data) } else { None });
+        let data =
+            fields.into_iter().find_map(|(_, value)| if let Val::String(data) = value { Some(data) } else { None });
         Ok(Parcel { data: data.unwrap_or_default(), objects })
     }
 
@@ -151,7 +150,8 @@ impl Payload {
         }
         let mut objects = objects.into_iter();
         visit_handles(&mut values, &mut |value| {
-            let Passed { object, owned } = objects.next().ok_or_else(|| wasmtime::format_err!("a handle is missing"))?;
+            let Passed { object, owned } =
+                objects.next().ok_or_else(|| wasmtime::format_err!("a handle is missing"))?;
             let mint = object.class.mint;
             let rep = store.data_mut().hold(object)?;
             let handle = mint(wasmtime::AsContextMut::as_context_mut(&mut store), rep)?;
@@ -182,8 +182,12 @@ fn visit_handles(values: &mut [Val], visit: &mut dyn FnMut(&mut Val) -> wasmtime
             Val::Resource(_) => visit(value)?,
             Val::Enum(name) if name.is_empty() => visit(value)?,
             Val::List(items) | Val::Tuple(items) => visit_handles(items, visit)?,
-            Val::Record(fields) => fields.iter_mut().try_for_each(|(_, field)| visit_handles(from_mut(field), visit))?,
-            Val::Variant(_, Some(inner)) | Val::Option(Some(inner)) | Val::Result(Ok(Some(inner)) | Err(Some(inner))) => {
+            Val::Record(fields) => {
+                fields.iter_mut().try_for_each(|(_, field)| visit_handles(from_mut(field), visit))?
+            }
+            Val::Variant(_, Some(inner))
+            | Val::Option(Some(inner))
+            | Val::Result(Ok(Some(inner)) | Err(Some(inner))) => {
                 visit_handles(from_mut(inner), visit)?;
             }
             _ => {}

@@ -35,7 +35,12 @@ struct Rest {
 }
 
 impl Route {
-    pub async fn call(&self, mut store: StoreContextMut<'_, Guest>, arguments: &[Val], results: &mut [Val]) -> wasmtime::Result<()> {
+    pub async fn call(
+        &self,
+        mut store: StoreContextMut<'_, Guest>,
+        arguments: &[Val],
+        results: &mut [Val],
+    ) -> wasmtime::Result<()> {
         let arguments = Payload::take(store.as_context_mut(), arguments.to_vec())?;
         let (frame, cancel) = (store.data().frame().clone(), store.data().cancel());
         let session = arguments.objects.iter().find_map(|passed| passed.object.downcast::<Agent>().ok());
@@ -43,7 +48,8 @@ impl Route {
         let excuse = frame.excuse();
         let outcome = Dispatch { route: self, frame: &frame, scope, cancel }.run(arguments).await;
         drop(excuse);
-        let outcome = outcome.unwrap_or_else(|error| Payload::default().value(Val::Result(Err(Some(Box::new(error.into_val()))))));
+        let outcome = outcome
+            .unwrap_or_else(|error| Payload::default().value(Val::Result(Err(Some(Box::new(error.into_val()))))));
         let (values, _) = outcome.give(store.as_context_mut())?;
         results.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
         Ok(())
@@ -74,7 +80,8 @@ impl Dispatch<'_> {
             Shape::Serial => {
                 for listener in self.listeners() {
                     let answer = self.call(listener, &self.frame.mount, arguments.clone()).await?;
-                    if !matches!(answer.values.first(), Some(Val::Result(Ok(Some(value)))) if **value == Val::Option(None)) {
+                    if !matches!(answer.values.first(), Some(Val::Result(Ok(Some(value)))) if **value == Val::Option(None))
+                    {
                         return Ok(answer);
                     }
                 }
@@ -107,23 +114,38 @@ impl Dispatch<'_> {
         let borrowed = arguments.objects.iter().skip(1).filter(|passed| !passed.owned).map(|passed| &passed.object);
         let rest = match first::<Next>(&arguments)?.0.clone() {
             Some(rest) => {
-                let unchanged = borrowed.clone().count() == rest.fixed.len() && borrowed.zip(&*rest.fixed).all(|(now, then)| now.same(then));
+                let unchanged = borrowed.clone().count() == rest.fixed.len()
+                    && borrowed.zip(&*rest.fixed).all(|(now, then)| now.same(then));
                 if rest.interface != *interface || !unchanged {
-                    let message = format!("plugin `{}` must pass on the token and handles that `{interface}` gave it", mount.row.id);
+                    let message = format!(
+                        "plugin `{}` must pass on the token and handles that `{interface}` gave it",
+                        mount.row.id
+                    );
                     return Err(Error::new(Kind::Denied, "CHANGED_INPUT", message));
                 }
                 rest
             }
             None => {
-                mount.spec().grant.check(Key::Call, interface).map_err(|denial| Error::denied(&mount.row.id, denial))?;
+                mount
+                    .spec()
+                    .grant
+                    .check(Key::Call, interface)
+                    .map_err(|denial| Error::denied(&mount.row.id, denial))?;
                 let tree = self.frame.kernel.tree();
                 let default = tree.default_of(self.scope.level, interface);
                 let chain = tree.listeners(self.scope.level, interface).chain(default).cloned().collect();
-                Rest { interface: interface.clone(), chain, position: 0, dispatcher: mount.clone(), fixed: borrowed.cloned().collect() }
+                Rest {
+                    interface: interface.clone(),
+                    chain,
+                    position: 0,
+                    dispatcher: mount.clone(),
+                    fixed: borrowed.cloned().collect(),
+                }
             }
         };
         let Some(listener) = rest.chain.get(rest.position).cloned() else {
-            let no_default = || Error::new(Kind::Unavailable, "NO_PROVIDER", format!("no plugin is the default of `{interface}`"));
+            let no_default =
+                || Error::new(Kind::Unavailable, "NO_PROVIDER", format!("no plugin is the default of `{interface}`"));
             return echoes.then(|| arguments.echo().ok()).flatten().ok_or_else(no_default);
         };
         let dispatcher = rest.dispatcher.clone();

@@ -9,13 +9,17 @@
 
 mod context;
 pub(crate) mod convert;
+mod files;
+pub(crate) mod http;
 mod jobs;
 mod keep;
 mod log;
 pub(crate) mod output;
+pub(crate) mod processes;
 mod registry;
 mod sessions;
 mod settings;
+mod stdio;
 mod store;
 mod streams;
 mod tasks;
@@ -49,7 +53,7 @@ mod bindings {
             "tenon:host/tasks.deadline": crate::call::Deadline,
             "tenon:host/registry.entry": crate::tree::Entry,
             "tenon:host/log.session": crate::live::Agent,
-            "tenon:host/log.request": tenon_log::Request,
+            "tenon:host/log.request": super::log::Request,
             "tenon:host/log.call": super::log::Call,
             "tenon:host/log.feed": super::log::Feed,
         },
@@ -59,13 +63,18 @@ mod bindings {
 /// Whether any plugin may import this interface of the host. Those that reach beyond the plugin
 /// check a finer grant at each use. All others need a `call` grant.
 pub fn is_open(interface: &str) -> bool {
-    const OPEN: &str = "types messages streams tasks keep store context settings registry log files http secrets processes";
+    const OPEN: &str =
+        "types messages streams tasks keep store context settings registry log files http secrets processes";
     interface.strip_prefix("host/").is_some_and(|name| OPEN.split(' ').any(|open| open == name))
 }
 
 pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     bindings::Kernel::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    http::link(linker)?;
+    files::link(linker)?;
+    processes::link(linker)?;
+    stdio::link(linker)?;
     Ok(())
 }
 

@@ -31,7 +31,8 @@ impl registry::Host for Guest {
     }
 
     async fn publish(&mut self, scope: Scope, group: String, registrations: Vec<registry::Registration>) -> Result<()> {
-        let registrations = registrations.into_iter().map(|new| Registration { kind: new.kind, name: new.name, data: new.data });
+        let registrations =
+            registrations.into_iter().map(|new| Registration { kind: new.kind, name: new.name, data: new.data });
         let agent = if scope == Scope::Session { Some(self.agent()?) } else { None };
         self.kernel().publish(&self.frame().mount, agent, &group, registrations.collect())
     }

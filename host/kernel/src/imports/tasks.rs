@@ -22,7 +22,8 @@ impl Guest {
             Owner::Session => self.part(types::Scope::Session)?.cancel.clone(),
             Owner::Row => frame.mount.background.clone(),
         };
-        let mut task = frame.child(frame.mount.clone(), frame.scope.clone(), cancel.child()).called_by(frame.caller.clone());
+        let mut task =
+            frame.child(frame.mount.clone(), frame.scope.clone(), cancel.child()).called_by(frame.caller.clone());
         // Only a chain of tasks that own each other is nested.
         if owner != Owner::Handle {
             task.depth = 0;
@@ -55,7 +56,7 @@ impl tasks::Host for Guest {
 impl tasks::HostTask for Guest {
     async fn join(&mut self, this: Resource<Task>) -> Result<types::Parcel> {
         let task = self.get(&this)?;
-        let outcome = match self.cancel().try_run(task.outcome()).await {
+        let outcome = match Guest::cancel(self).try_run(task.outcome()).await {
             // A cancelled task ends soon, and its caller needs to know how.
             Err(_) if task.cancel.cause().is_some() => {
                 let _excuse = self.frame().excuse();

@@ -26,12 +26,23 @@ pub(crate) struct Mailbox {
 }
 
 enum Letter {
-    Emitted { interface: Arc<str>, arguments: Payload, sender: Option<Arc<Mount>>, depth: u32 },
+    Emitted {
+        interface: Arc<str>,
+        arguments: Payload,
+        sender: Option<Arc<Mount>>,
+        depth: u32,
+    },
     /// The log has events after the cursor.
     Log,
 }
 
-pub(crate) fn emit(kernel: &Arc<Kernel>, scope: &Scope, sender: Option<&Frame>, interface: &Arc<str>, arguments: &Payload) {
+pub(crate) fn emit(
+    kernel: &Arc<Kernel>,
+    scope: &Scope,
+    sender: Option<&Frame>,
+    interface: &Arc<str>,
+    arguments: &Payload,
+) {
     for listener in kernel.tree().listeners(scope.level, interface) {
         // Depth carries over, so that listeners which emit to each other come to an end.
         let (sender, depth) = (sender.map(|frame| frame.mount.clone()), sender.map_or(0, |frame| frame.depth + 1));

@@ -19,6 +19,8 @@ pub(crate) struct Part {
     pub cancel: Cancel,
     pub task_slots: Arc<Semaphore>,
     pub mailbox: Mutex<Mailbox>,
+    /// The bytes that it has put on the disk without a grant.
+    pub spent: std::sync::atomic::AtomicUsize,
     kept: Mutex<Kept>,
     locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
@@ -41,7 +43,14 @@ fn weight(key: &str, parcel: &Parcel) -> usize {
 impl Part {
     pub fn new(cancel: Cancel) -> Arc<Self> {
         let task_slots = Arc::new(Semaphore::new(MAX_TASKS));
-        Arc::new(Self { cancel, task_slots, mailbox: Mutex::default(), kept: Mutex::default(), locks: Mutex::default() })
+        Arc::new(Self {
+            cancel,
+            task_slots,
+            mailbox: Mutex::default(),
+            spent: 0.into(),
+            kept: Mutex::default(),
+            locks: Mutex::default(),
+        })
     }
 
     pub fn get(&self, key: &str) -> Option<(Parcel, u64)> {
@@ -50,7 +59,12 @@ impl Part {
 
     pub fn keys(&self, prefix: &str) -> Vec<String> {
         let kept = self.kept.lock();
-        kept.parcels.range(prefix.to_owned()..).map(|(key, _)| key).take_while(|key| key.starts_with(prefix)).cloned().collect()
+        kept.parcels
+            .range(prefix.to_owned()..)
+            .map(|(key, _)| key)
+            .take_while(|key| key.starts_with(prefix))
+            .cloned()
+            .collect()
     }
 
     pub fn put(&self, key: String, value: Option<Parcel>, if_revision: Option<u64>) -> Result<()> {
@@ -63,7 +77,8 @@ impl Part {
         if if_revision.is_some_and(|expected| expected != old.map_or(0, |(_, revision)| *revision)) {
             return Err(Error::new(Kind::Conflict, "STALE_REVISION", format!("`{key}` has changed")));
         }
-        let total = kept.weight - old.map_or(0, |(old, _)| weight(&key, old)) + value.as_ref().map_or(0, |new| weight(&key, new));
+        let total = kept.weight - old.map_or(0, |(old, _)| weight(&key, old))
+            + value.as_ref().map_or(0, |new| weight(&key, new));
         if total > MAX_KEPT {
             return Err(Error::new(Kind::Limit, "KEEP_LIMIT", "a row can keep at most 1 GiB in a scope"));
         }

@@ -22,7 +22,10 @@ const READ_SIZE: usize = 64 << 10;
 pub struct Signal(pub(crate) Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>);
 
 impl Signal {
-    pub(crate) fn new<T: Send + Sync + 'static, F>(source: Arc<T>, ready: impl Fn(Arc<T>) -> F + Send + Sync + 'static) -> Self
+    pub(crate) fn new<T: Send + Sync + 'static, F>(
+        source: Arc<T>,
+        ready: impl Fn(Arc<T>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {

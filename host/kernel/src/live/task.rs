@@ -24,7 +24,8 @@ impl Task {
             let message = format!("plugin `{}` must export `{WORKER}` to start a task", mount.row.id);
             return Err(Error::new(Kind::Invalid, "NO_WORKER", message));
         }
-        let part = agent.as_ref().and_then(|agent| agent.part(&mount.row).ok()).unwrap_or_else(|| mount.row.part.clone());
+        let part =
+            agent.as_ref().and_then(|agent| agent.part(&mount.row).ok()).unwrap_or_else(|| mount.row.part.clone());
         let slot = part.task_slots.clone().try_acquire_owned().map_err(|_| {
             Error::new(Kind::Limit, "TASK_LIMIT", format!("plugin `{}` has too many tasks", mount.row.id))
         })?;

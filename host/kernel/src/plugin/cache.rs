@@ -35,7 +35,9 @@ impl Cache {
     pub fn new(root: &Path, engine: u64) -> Self {
         let folder = root.join(format!("{}-{FORMAT}-{engine:016x}", env!("CARGO_PKG_VERSION")));
         let _ = create(&folder);
-        let private = fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o022 == 0);
+        let private = fs::symlink_metadata(&folder).is_ok_and(|found| {
+            found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o022 == 0
+        });
         if !private && folder.exists() {
             tracing::warn!("the cache {} is not private to you, so it is not used; delete it", folder.display());
         }

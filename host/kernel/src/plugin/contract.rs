@@ -39,7 +39,9 @@ pub struct Interface {
 pub enum Shape {
     Service,
     /// `echoes` if its last argument can be its result.
-    Waterfall { echoes: bool },
+    Waterfall {
+        echoes: bool,
+    },
     Serial,
     Emit,
     Addressed,
@@ -49,13 +51,20 @@ impl Contract {
     /// An error completes the sentence "this plugin ...".
     pub fn read(bytes: &[u8]) -> Result<Self, String> {
         if !wasmparser::Parser::is_component(bytes) {
-            let what = if wasmparser::Parser::is_core_wasm(bytes) { "a core Wasm module, not a component" } else { "not a Wasm component" };
+            let what = if wasmparser::Parser::is_core_wasm(bytes) {
+                "a core Wasm module, not a component"
+            } else {
+                "not a Wasm component"
+            };
             return Err(format!("is {what}; build it with `tenon plugin build`"));
         }
         let damaged = |cause: String| format!("is a damaged Wasm component ({cause}); build or download it again");
         // The decoder asserts what the usual tools produce, and a stranger's file may be anything.
-        let decoded = std::panic::catch_unwind(|| decode(bytes)).map_err(|_| damaged("its types cannot be read".into()))?;
-        let DecodedWasm::Component(resolve, world) = decoded.map_err(|error| damaged(error.root_cause().to_string()))? else {
+        let decoded =
+            std::panic::catch_unwind(|| decode(bytes)).map_err(|_| damaged("its types cannot be read".into()))?;
+        let DecodedWasm::Component(resolve, world) =
+            decoded.map_err(|error| damaged(error.root_cause().to_string()))?
+        else {
             return Err("is a WIT package, not a component; build it with `tenon plugin build`".into());
         };
         let world = &resolve.worlds[world];
@@ -107,7 +116,11 @@ fn manifest(bytes: &[u8]) -> Result<Manifest, String> {
     Manifest::parse(&String::from_utf8_lossy(text)).map_err(|error| format!("has a bad manifest: {error}"))
 }
 
-fn interfaces<'a>(resolve: &Resolve, items: impl Iterator<Item = &'a WorldItem>, exported: bool) -> Result<BTreeMap<String, Interface>, String> {
+fn interfaces<'a>(
+    resolve: &Resolve,
+    items: impl Iterator<Item = &'a WorldItem>,
+    exported: bool,
+) -> Result<BTreeMap<String, Interface>, String> {
     let mut found = BTreeMap::new();
     for item in items {
         let WorldItem::Interface { id, .. } = item else { continue };
@@ -125,7 +138,9 @@ fn interfaces<'a>(resolve: &Resolve, items: impl Iterator<Item = &'a WorldItem>,
         for function in definition.functions.values() {
             if name.starts_with("host/") && !exported {
                 // A method gives no power beyond that of its handle.
-                interface.functions.extend((function.kind == FunctionKind::Freestanding).then(|| (function.name.clone(), 0)));
+                interface
+                    .functions
+                    .extend((function.kind == FunctionKind::Freestanding).then(|| (function.name.clone(), 0)));
                 continue;
             }
             let fault = |fault: String| format!("cannot be routed: `{}` in `{name}` {fault}", function.name);
@@ -151,10 +166,16 @@ fn check_version(interface: &str, version: Option<&Version>) -> Result<(), Strin
     match version {
         Some(version) if follows(&WIT_VERSION, version) => Ok(()),
         Some(version) => {
-            let remedy = if *version > WIT_VERSION { "upgrade tenon" } else { "build the plugin again with `tenon plugin build`" };
+            let remedy = if *version > WIT_VERSION {
+                "upgrade tenon"
+            } else {
+                "build the plugin again with `tenon plugin build`"
+            };
             Err(format!("uses `{interface}` at version {version}, and this tenon has {WIT_VERSION}; {remedy}"))
         }
-        None => Err(format!("uses `{interface}` with no version, and this tenon has {WIT_VERSION}; build it on this tenon's WIT")),
+        None => Err(format!(
+            "uses `{interface}` with no version, and this tenon has {WIT_VERSION}; build it on this tenon's WIT"
+        )),
     }
 }
 
@@ -170,7 +191,9 @@ fn classify(resolve: &Resolve, function: &Function) -> Result<(Shape, String), S
     let shape = match (function.name.as_str(), parameters.first().map(String::as_str), success) {
         ("notify", ..) if function.result.is_none() => Shape::Emit,
         (.., None) => return Err("must return `result<T, error>`, with the `error` of `tenon:host/types`".into()),
-        ("intercept", Some("borrow<next>"), _) => Shape::Waterfall { echoes: parameters.last().map(String::as_str) == success },
+        ("intercept", Some("borrow<next>"), _) => {
+            Shape::Waterfall { echoes: parameters.last().map(String::as_str) == success }
+        }
         ("consult", _, Some(answer)) if answer.starts_with("option<") => Shape::Serial,
         (_, Some("borrow<entry>"), _) => Shape::Addressed,
         _ => Shape::Service,

@@ -42,7 +42,11 @@ pub(crate) struct Loader {
 impl Loader {
     pub fn new(cache: &Path, shipped: Shipped, on_compile: OnCompile) -> wasmtime::Result<Self> {
         let mut config = Config::new();
-        config.epoch_interruption(true).concurrency_support(false).native_unwind_info(false).generate_address_map(false);
+        config
+            .epoch_interruption(true)
+            .concurrency_support(false)
+            .native_unwind_info(false)
+            .generate_address_map(false);
         let engine = Engine::new(&config)?;
         let mut linker = Linker::new(&engine);
         crate::imports::link(&mut linker)?;
@@ -59,7 +63,12 @@ impl Loader {
     }
 
     /// Reuses `current` if it still stands for the row. The row's grant is not checked here.
-    pub async fn version(self: &Arc<Self>, kernel: &Arc<Kernel>, spec: &Row, current: Option<&Arc<Version>>) -> Result<Arc<Version>> {
+    pub async fn version(
+        self: &Arc<Self>,
+        kernel: &Arc<Kernel>,
+        spec: &Row,
+        current: Option<&Arc<Version>>,
+    ) -> Result<Arc<Version>> {
         let source = self.source(&spec.plugin)?;
         let config = spec.config.to_string();
         let key = sha256(format!("{}\n{config}", source.identity()?).as_bytes());
@@ -68,7 +77,14 @@ impl Loader {
         }
         let version = |plugin, registrations: Vec<Registration>| {
             let registrations = registrations.into_iter().map(Arc::new).collect();
-            Arc::new(Version { spec: spec.clone(), plugin, registrations, key: key.clone(), config: config.clone(), grant_json: OnceLock::new() })
+            Arc::new(Version {
+                spec: spec.clone(),
+                plugin,
+                registrations,
+                key: key.clone(),
+                config: config.clone(),
+                grant_json: OnceLock::new(),
+            })
         };
         if let Some(Activation { sha256, contract, registrations }) = self.cache.activation(&key) {
             check_pin(spec, &sha256)?;
@@ -81,7 +97,8 @@ impl Loader {
         })
         .await?;
         check_pin(spec, &sha256)?;
-        tenon_compose::check_config(&contract.manifest, spec).map_err(|error| Error::bad_plugin(format!("has a bad configuration: {error}")))?;
+        tenon_compose::check_config(&contract.manifest, spec)
+            .map_err(|error| Error::bad_plugin(format!("has a bad configuration: {error}")))?;
         let bare = version(self.plugin(sha256.clone(), contract.clone(), source), Vec::new());
         // A shipped plugin is known to link, and need not be compiled before it is used.
         if !bare.shipped() || contract.exports.contains_key(LIFECYCLE) {
@@ -120,8 +137,9 @@ impl Loader {
                 blocking(move || loader.compile(&plugin)).await?
             }
         };
-        Linked::new(&self.linker, &component, &plugin.contract)
-            .map_err(|error| Error::bad_plugin(format!("does not fit this tenon ({error:#}); build it again with `tenon plugin build`")))
+        Linked::new(&self.linker, &component, &plugin.contract).map_err(|error| {
+            Error::bad_plugin(format!("does not fit this tenon ({error:#}); build it again with `tenon plugin build`"))
+        })
     }
 
     fn compile(&self, plugin: &Plugin) -> Result<Component> {
@@ -196,15 +214,25 @@ async fn activate(kernel: &Arc<Kernel>, bare: &Arc<Version>) -> Result<Vec<Regis
     }
     let (cancel, spec) = (Cancel::default(), Row { grant: Default::default(), ..spec.clone() });
     let row = RowState::new(&spec.id, Level::Activation);
-    let version = Version { spec, plugin: plugin.clone(), registrations: Vec::new(), key: String::new(), config: config.clone(), grant_json: OnceLock::new() };
+    let version = Version {
+        spec,
+        plugin: plugin.clone(),
+        registrations: Vec::new(),
+        key: String::new(),
+        config: config.clone(),
+        grant_json: OnceLock::new(),
+    };
     let scope = Scope { agent: None, level: Level::Activation };
     let frame = Frame::root(kernel, Mount::new(row.clone(), Arc::new(version), None), scope, cancel.clone());
     let call = invoke(frame, LIFECYCLE, "activate", Payload::default().value(Val::String(config.clone())));
     let outcome = tokio::time::timeout(ACTIVATION_TIME, call).await;
     cancel.cancel("disposed");
     row.part.end();
-    let outcome = outcome.unwrap_or_else(|_| Err(Error::new(Kind::TimedOut, "TIMEOUT", "it did not answer within a minute")));
-    let declared = outcome.and_then(Payload::into_result).map_err(|error| Error { message: format!("did not activate: {error}"), ..error })?;
+    let outcome =
+        outcome.unwrap_or_else(|_| Err(Error::new(Kind::TimedOut, "TIMEOUT", "it did not answer within a minute")));
+    let declared = outcome
+        .and_then(Payload::into_result)
+        .map_err(|error| Error { message: format!("did not activate: {error}"), ..error })?;
     let Some(Val::List(declared)) = declared else { return Ok(Vec::new()) };
     let registrations: Vec<_> = declared.into_iter().filter_map(registration).collect();
     grants::check_size(&registrations)?;
@@ -213,7 +241,8 @@ async fn activate(kernel: &Arc<Kernel>, bare: &Arc<Version>) -> Result<Vec<Regis
 
 fn registration(record: Val) -> Option<Registration> {
     let Val::Record(fields) = record else { return None };
-    let mut texts = fields.into_iter().filter_map(|(_, value)| if let Val::String(text) = value { Some(text) } else { None });
+    let mut texts =
+        fields.into_iter().filter_map(|(_, value)| if let Val::String(text) = value { Some(text) } else { None });
     Some(Registration { kind: texts.next()?, name: texts.next()?, data: texts.next()? })
 }
 
@@ -222,5 +251,7 @@ fn sha256(bytes: &[u8]) -> String {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::bad_plugin(format!("could not be loaded: {error}")))?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::bad_plugin(format!("could not be loaded: {error}")))?
 }

@@ -40,12 +40,20 @@ pub(super) fn text(resolve: &Resolve, ty: Option<&Type>) -> Result<String, Strin
         TypeDefKind::Handle(Handle::Borrow(id)) => format!("borrow<{}>", resource(resolve, *id)?),
         TypeDefKind::Option(item) => format!("option<{}>", inner(item)?),
         TypeDefKind::List(item) => format!("list<{}>", inner(item)?),
-        TypeDefKind::Result(result) => format!("result<{},{}>", text(resolve, result.ok.as_ref())?, text(resolve, result.err.as_ref())?),
+        TypeDefKind::Result(result) => {
+            format!("result<{},{}>", text(resolve, result.ok.as_ref())?, text(resolve, result.err.as_ref())?)
+        }
         TypeDefKind::Tuple(tuple) => format!("tuple<{}>", join(tuple.types.iter().map(inner))?),
-        TypeDefKind::Record(record) => format!("record{{{}}}", join(record.fields.iter().map(|field| named(&field.name, Some(&field.ty))))?),
-        TypeDefKind::Variant(variant) => format!("variant{{{}}}", join(variant.cases.iter().map(|case| named(&case.name, case.ty.as_ref())))?),
+        TypeDefKind::Record(record) => {
+            format!("record{{{}}}", join(record.fields.iter().map(|field| named(&field.name, Some(&field.ty))))?)
+        }
+        TypeDefKind::Variant(variant) => {
+            format!("variant{{{}}}", join(variant.cases.iter().map(|case| named(&case.name, case.ty.as_ref())))?)
+        }
         TypeDefKind::Enum(cases) => format!("enum{{{}}}", join(cases.cases.iter().map(|case| Ok(case.name.clone())))?),
-        TypeDefKind::Flags(flags) => format!("flags{{{}}}", join(flags.flags.iter().map(|flag| Ok(flag.name.clone())))?),
+        TypeDefKind::Flags(flags) => {
+            format!("flags{{{}}}", join(flags.flags.iter().map(|flag| Ok(flag.name.clone())))?)
+        }
         other => return Err(format!("passes a {}, which cannot cross between plugins", other.as_str())),
     })
 }
@@ -67,7 +75,9 @@ fn resource(resolve: &Resolve, id: TypeId) -> Result<&str, String> {
     let name = definition.name.as_deref().unwrap_or_default();
     match (&definition.kind, definition.owner) {
         (TypeDefKind::Type(Type::Id(alias)), _) => resource(resolve, *alias),
-        (_, TypeOwner::Interface(owner)) if resolve.id_of(owner).is_some_and(|id| id.starts_with("tenon:host/")) => Ok(name),
+        (_, TypeOwner::Interface(owner)) if resolve.id_of(owner).is_some_and(|id| id.starts_with("tenon:host/")) => {
+            Ok(name)
+        }
         _ => Err(format!("passes the resource `{name}`, but only the host's resources cross between plugins")),
     }
 }

@@ -55,7 +55,11 @@ impl Kernel {
         let (tree, row) = (self.tree(), &mount.row);
         let serving = tree.mount_of(row).is_some_and(|serving| Arc::ptr_eq(serving, mount));
         let previous = mount.previous.clone().filter(|_| serving).ok_or_else(|| {
-            Error::new(Kind::Conflict, "NO_EARLIER_VERSION", format!("row `{}` has no earlier version to go back to", row.id))
+            Error::new(
+                Kind::Conflict,
+                "NO_EARLIER_VERSION",
+                format!("row `{}` has no earlier version to go back to", row.id),
+            )
         })?;
         let mut slots = tree.layers[&row.level].slots.clone();
         slots.iter_mut().filter(|slot| slot.spec.id == row.id).for_each(|slot| slot.version = Some(previous.clone()));
@@ -69,7 +73,13 @@ impl Kernel {
     }
 
     /// The caller holds `changing`.
-    pub(crate) async fn change(self: &Arc<Self>, level: Level, preset: Option<Arc<Preset>>, rows: Vec<Row>, occasion: Occasion) -> Result<()> {
+    pub(crate) async fn change(
+        self: &Arc<Self>,
+        level: Level,
+        preset: Option<Arc<Preset>>,
+        rows: Vec<Row>,
+        occasion: Occasion,
+    ) -> Result<()> {
         let tree = self.tree();
         let old = tree.layers.get(&level).cloned().unwrap_or_default();
         let known: HashMap<_, _> = old.slots.iter().map(|slot| (&slot.spec.id, slot)).collect();
@@ -81,9 +91,19 @@ impl Kernel {
         let mut next = tree.with(level, preset.clone(), slots.clone());
         // Rows that are off cost nothing, unless they explain a parked row or own a stranger's name.
         let parked = next.layers[&level].slots.iter().any(|slot| matches!(slot.state, State::Pending(_)));
-        if parked || slots.iter().flat_map(|slot| &slot.version).any(|version| !version.shipped() && !version.registrations.is_empty()) {
-            let off = slots.iter_mut().filter(|slot| slot.spec.disabled && matches!(slot.spec.plugin, tenon_compose::PluginRef::Shipped(_)));
-            join_all(off.map(|slot| async { slot.version = self.loader.version(self, &slot.spec, slot.version.as_ref()).await.ok() })).await;
+        if parked
+            || slots
+                .iter()
+                .flat_map(|slot| &slot.version)
+                .any(|version| !version.shipped() && !version.registrations.is_empty())
+        {
+            let off = slots
+                .iter_mut()
+                .filter(|slot| slot.spec.disabled && matches!(slot.spec.plugin, tenon_compose::PluginRef::Shipped(_)));
+            join_all(off.map(|slot| async {
+                slot.version = self.loader.version(self, &slot.spec, slot.version.as_ref()).await.ok()
+            }))
+            .await;
             next = tree.with(level, preset, slots);
         }
         next.judge(&tree, level, occasion)?;
@@ -91,7 +111,13 @@ impl Kernel {
         Ok(())
     }
 
-    async fn prepare(self: &Arc<Self>, spec: Row, known: Option<&Slot>, mount: Option<&Arc<Mount>>, occasion: Occasion) -> Slot {
+    async fn prepare(
+        self: &Arc<Self>,
+        spec: Row,
+        known: Option<&Slot>,
+        mount: Option<&Arc<Mount>>,
+        occasion: Occasion,
+    ) -> Slot {
         let current = known.and_then(|slot| slot.version.as_ref());
         let mut slot = Slot { spec: Arc::new(spec), version: None, fault: None, state: State::Disabled };
         if slot.spec.disabled {
@@ -110,7 +136,10 @@ impl Kernel {
             }
         }
         slot.fault = grants::check(&version).err();
-        if occasion == Occasion::Live && slot.fault.is_none() && current.is_none_or(|current| !Arc::ptr_eq(current, &version)) {
+        if occasion == Occasion::Live
+            && slot.fault.is_none()
+            && current.is_none_or(|current| !Arc::ptr_eq(current, &version))
+        {
             slot.fault = version.plugin.linked(&self.loader).await.err();
             // The old version must stay loadable once its file is gone, in case of a rollback.
             if let Some(mount) = mount {
@@ -123,7 +152,8 @@ impl Kernel {
     pub(crate) async fn switch(self: &Arc<Self>, next: Tree) {
         let next = Arc::new(next);
         let old = std::mem::replace(&mut *self.tree.write(), next.clone());
-        let absent_from = |tree: &Tree, mount: &Arc<Mount>| tree.mount_of(&mount.row).is_none_or(|other| !Arc::ptr_eq(other, mount));
+        let absent_from =
+            |tree: &Tree, mount: &Arc<Mount>| tree.mount_of(&mount.row).is_none_or(|other| !Arc::ptr_eq(other, mount));
         let retired: Vec<_> = old.mounts().filter(|mount| absent_from(&next, mount)).collect();
         for mount in &retired {
             match next.mount_of(&mount.row) {
@@ -178,7 +208,9 @@ impl Tree {
         let old = layers.remove(&level).unwrap_or_else(|| Arc::new(Layer::for_preset(preset)));
         let layer = Arc::new(Layer::resolve(level, slots, &old, layers.get(&Level::Global).map(Arc::as_ref)));
         if level == Level::Global {
-            layers.iter_mut().for_each(|(level, below)| *below = Arc::new(Layer::resolve(*level, below.slots.clone(), below, Some(&layer))));
+            layers.iter_mut().for_each(|(level, below)| {
+                *below = Arc::new(Layer::resolve(*level, below.slots.clone(), below, Some(&layer)))
+            });
         }
         layers.insert(level, layer);
         Self { layers }
@@ -188,16 +220,24 @@ impl Tree {
     fn judge(&self, old: &Tree, level: Level, occasion: Occasion) -> Result<()> {
         let mut warnings = Vec::new();
         for (at, layer) in self.layers.iter().filter(|(at, _)| level == Level::Global || **at == level) {
-            let before: HashMap<_, _> = old.layers.get(at).iter().flat_map(|layer| &layer.slots).map(|slot| (&slot.spec.id, slot)).collect();
+            let before: HashMap<_, _> =
+                old.layers.get(at).iter().flat_map(|layer| &layer.slots).map(|slot| (&slot.spec.id, slot)).collect();
             // The front end's trouble goes first, since it names the cause and the loss together.
-            let is_app = |slot: &Slot| slot.version.as_ref().is_some_and(|version| version.plugin.contract.exports.contains_key(APP));
-            let mut troubled: Vec<_> = layer.slots.iter().filter_map(|slot| Some((slot, self.trouble(*at, slot)?))).collect();
+            let is_app = |slot: &Slot| {
+                slot.version.as_ref().is_some_and(|version| version.plugin.contract.exports.contains_key(APP))
+            };
+            let mut troubled: Vec<_> =
+                layer.slots.iter().filter_map(|slot| Some((slot, self.trouble(*at, slot)?))).collect();
             troubled.sort_by_key(|(slot, _)| !is_app(slot));
             for (slot, trouble) in troubled {
                 let known = before.get(&slot.spec.id).is_some_and(|before| before.state == slot.state);
                 let (failed, starting) = (matches!(slot.state, State::Failed(_)), occasion == Occasion::Start);
                 let app_lost = is_app(slot) && self.provider(Level::Global, APP, "").is_err();
-                if slot.spec.required || app_lost || (failed && !known && !starting) || (starting && *at != Level::Global) {
+                if slot.spec.required
+                    || app_lost
+                    || (failed && !known && !starting)
+                    || (starting && *at != Level::Global)
+                {
                     return Err(Error::bad_plugin(trouble));
                 }
                 if !known {
@@ -206,7 +246,9 @@ impl Tree {
             }
         }
         if old.provider(Level::Global, APP, "").is_ok() && self.provider(Level::Global, APP, "").is_err() {
-            return Err(Error::bad_plugin("the change would remove the front end that is running; start tenon again to apply it"));
+            return Err(Error::bad_plugin(
+                "the change would remove the front end that is running; start tenon again to apply it",
+            ));
         }
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(())

@@ -13,8 +13,14 @@ impl Contract {
     /// The grants without which the plugin does not load, as far as its interfaces tell.
     pub fn required_grants(&self) -> Vec<(Key, &str)> {
         // A listener imports its waterfall only to pass `next` on. Dispatching is checked when done.
-        let passes_on = |name: &str| matches!(self.exports.get(name).and_then(|export| export.shape), Some(Shape::Waterfall { .. }));
-        let calls = self.imports.keys().filter(|name| !is_open(name) && !passes_on(name)).map(|name| (Key::Call, name.as_str()));
+        let passes_on = |name: &str| {
+            matches!(self.exports.get(name).and_then(|export| export.shape), Some(Shape::Waterfall { .. }))
+        };
+        let calls = self
+            .imports
+            .keys()
+            .filter(|name| !is_open(name) && !passes_on(name))
+            .map(|name| (Key::Call, name.as_str()));
         let offers = self.exports.iter().filter_map(|(name, export)| match export.shape? {
             _ if name == LIFECYCLE || name == WORKER => None,
             Shape::Addressed => None,
@@ -28,7 +34,11 @@ impl Contract {
 }
 
 pub(crate) fn check(version: &Version) -> Result<()> {
-    let kinds = version.registrations.iter().filter(|entry| entry.kind != WORKER).map(|entry| (Key::Provide, entry.kind.as_str()));
+    let kinds = version
+        .registrations
+        .iter()
+        .filter(|entry| entry.kind != WORKER)
+        .map(|entry| (Key::Provide, entry.kind.as_str()));
     let required = version.plugin.contract.required_grants().into_iter().chain(kinds);
     version.spec.grant.check_all(required).map_err(|denial| Error::new(Kind::Denied, "NOT_GRANTED", denial))
 }

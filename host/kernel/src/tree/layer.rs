@@ -98,7 +98,9 @@ impl Layer {
             self.providers.entry(interface.to_owned()).or_default().push((realm.to_owned(), mount.clone()));
         }
         for (name, export) in &version.plugin.contract.exports {
-            if matches!(export.shape, Some(Shape::Waterfall { .. } | Shape::Serial | Shape::Emit)) && !version.plugin.contract.is_default_of(name) {
+            if matches!(export.shape, Some(Shape::Waterfall { .. } | Shape::Serial | Shape::Emit))
+                && !version.plugin.contract.is_default_of(name)
+            {
                 self.listeners.entry(name.clone()).or_default().push(mount.clone());
             }
         }
@@ -141,10 +143,16 @@ struct Use<'a> {
 /// Fails each row that clashes with one before it. Shipped rows go first, then those that are
 /// running already, so that a newcomer never displaces what works.
 fn admit(slots: &mut [Slot], old: &Layer, parent: Option<&Layer>) -> HashMap<(String, String), String> {
-    let mut versions: Vec<_> = slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.version.clone()?))).collect();
-    let running = |version: &Arc<Version>| old.active.get(&version.spec.id).is_some_and(|mount| Arc::ptr_eq(&mount.version, version));
-    versions.sort_by_key(|(index, version)| (slots[*index].state != State::Active && !version.shipped(), !version.shipped(), !running(version)));
-    let mut claims = Claims { names: parent.map(|parent| parent.names.clone()).unwrap_or_default(), ..Claims::default() };
+    let mut versions: Vec<_> =
+        slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.version.clone()?))).collect();
+    let running = |version: &Arc<Version>| {
+        old.active.get(&version.spec.id).is_some_and(|mount| Arc::ptr_eq(&mount.version, version))
+    };
+    versions.sort_by_key(|(index, version)| {
+        (slots[*index].state != State::Active && !version.shipped(), !version.shipped(), !running(version))
+    });
+    let mut claims =
+        Claims { names: parent.map(|parent| parent.names.clone()).unwrap_or_default(), ..Claims::default() };
     parent.iter().flat_map(|parent| parent.active.values()).for_each(|mount| claims.note_uses(&mount.version));
     // A shipped row that is off keeps its names from strangers, but not from its shipped alternatives.
     let first_stranger = versions.partition_point(|(_, version)| version.shipped());
@@ -167,12 +175,17 @@ impl<'a> Claims<'a> {
         for (name, this) in uses(version) {
             self.uses.get(name).into_iter().flatten().try_for_each(|other| compare(name, &this, other))?;
         }
-        if let Some(((interface, _), other)) = provided(version).find_map(|service| self.providers.get_key_value(&service)) {
-            let message = format!("provides `{interface}`, as row `{other}` does; put it in that row instead, or disable that row");
+        if let Some(((interface, _), other)) =
+            provided(version).find_map(|service| self.providers.get_key_value(&service))
+        {
+            let message = format!(
+                "provides `{interface}`, as row `{other}` does; put it in that row instead, or disable that row"
+            );
             return Err(Error::new(Kind::Conflict, "DUPLICATE_PROVIDER", message));
         }
         for entry in version.registrations.iter().filter(|entry| entry.kind != WORKER) {
-            if let Some(owner) = self.names.get(&(entry.kind.clone(), entry.name.clone())).filter(|owner| *owner != row) {
+            if let Some(owner) = self.names.get(&(entry.kind.clone(), entry.name.clone())).filter(|owner| *owner != row)
+            {
                 check_name(&version.spec, &entry.name, owner)?;
             }
         }
@@ -185,7 +198,10 @@ impl<'a> Claims<'a> {
     fn note_uses(&mut self, version: &'a Version) {
         for (name, this) in uses(version) {
             let known = self.uses.entry(name).or_default();
-            let same = |other: &Use| (other.exported, &other.interface.id, &other.interface.functions) == (this.exported, &this.interface.id, &this.interface.functions);
+            let same = |other: &Use| {
+                (other.exported, &other.interface.id, &other.interface.functions)
+                    == (this.exported, &this.interface.id, &this.interface.functions)
+            };
             if !known.iter().any(same) {
                 known.push(this);
             }
@@ -200,32 +216,44 @@ impl<'a> Claims<'a> {
 }
 
 pub(super) fn check_name(spec: &Row, name: &str, owner: &str) -> Result<(), Error> {
-    let taken = |denial| Error::new(Kind::Denied, "NAME_TAKEN", format!("takes the name `{name}` from row `{owner}`, and {denial}"));
+    let taken = |denial| {
+        Error::new(Kind::Denied, "NAME_TAKEN", format!("takes the name `{name}` from row `{owner}`, and {denial}"))
+    };
     spec.grant.check(Key::Names, name).map_err(taken)
 }
 
 fn uses(version: &Version) -> impl Iterator<Item = (&str, Use<'_>)> {
     let contract = &version.plugin.contract;
-    let both = contract.imports.iter().map(|import| (import, false)).chain(contract.exports.iter().map(|export| (export, true)));
+    let both = contract
+        .imports
+        .iter()
+        .map(|import| (import, false))
+        .chain(contract.exports.iter().map(|export| (export, true)));
     let routed = both.filter(|((_, interface), _)| interface.shape.is_some());
     routed.map(|((name, interface), exported)| (name.as_str(), Use { row: &version.spec.id, interface, exported }))
 }
 
 /// wasmtime checks a dynamic call only as it runs, so both sides are compared before that.
 fn compare(name: &str, this: &Use, other: &Use) -> Result<(), Error> {
-    let mismatch = |fault: String| Err(Error::new(Kind::Invalid, "TYPE_MISMATCH", format!("{fault}; build both on the same WIT")));
+    let mismatch =
+        |fault: String| Err(Error::new(Kind::Invalid, "TYPE_MISMATCH", format!("{fault}; build both on the same WIT")));
     let (mine, theirs, row) = (this.interface, other.interface, other.row);
     if !mine.compatible(theirs) {
         return mismatch(format!("uses `{}`, and row `{row}` uses `{}`", mine.id, theirs.id));
     }
-    if let Some((function, _)) = mine.functions.iter().find(|(function, ty)| theirs.functions.get(*function).is_some_and(|other| other != *ty)) {
+    if let Some((function, _)) =
+        mine.functions.iter().find(|(function, ty)| theirs.functions.get(*function).is_some_and(|other| other != *ty))
+    {
         return mismatch(format!("gives `{function}` in `{name}` another type than row `{row}` does"));
     }
     // Only an earlier version of an interface has an excuse for lacking a function.
     let (caller, callee) = if this.exported { (other, this) } else { (this, other) };
-    let lacking = caller.interface.functions.keys().find(|function| !callee.interface.functions.contains_key(*function));
+    let lacking =
+        caller.interface.functions.keys().find(|function| !callee.interface.functions.contains_key(*function));
     match lacking {
-        Some(function) if !caller.exported && callee.exported && callee.interface.version >= caller.interface.version => {
+        Some(function)
+            if !caller.exported && callee.exported && callee.interface.version >= caller.interface.version =>
+        {
             mismatch(format!("does not agree with row `{row}` on whether `{name}` has `{function}`"))
         }
         _ => Ok(()),
@@ -236,13 +264,18 @@ fn compare(name: &str, this: &Use, other: &Use) -> Result<(), Error> {
 /// since activation calls nobody.
 fn park(slots: &mut [Slot], parent: Option<&Layer>) {
     loop {
-        let offered: HashSet<_> = slots.iter().filter_map(Slot::running).flat_map(|version| provided(version)).collect();
+        let offered: HashSet<_> =
+            slots.iter().filter_map(Slot::running).flat_map(|version| provided(version)).collect();
         let missing = |version: &Version| {
             let mut needs = version.plugin.contract.needs().map(|service| (service, realm(&version.spec, service)));
-            let found = |(service, realm)| offered.contains(&(service, realm)) || parent.is_some_and(|parent| parent.provider(service, realm).is_some());
+            let found = |(service, realm)| {
+                offered.contains(&(service, realm))
+                    || parent.is_some_and(|parent| parent.provider(service, realm).is_some())
+            };
             needs.find(|need| !found(*need)).map(|(service, _)| service.to_owned())
         };
-        let parked: Vec<_> = slots.iter().enumerate().filter_map(|(index, slot)| Some((index, missing(slot.running()?)?))).collect();
+        let parked: Vec<_> =
+            slots.iter().enumerate().filter_map(|(index, slot)| Some((index, missing(slot.running()?)?))).collect();
         if parked.is_empty() {
             return;
         }

@@ -51,7 +51,9 @@ impl Tree {
 
     pub fn provider(&self, level: Level, interface: &str, realm: &str) -> Result<Arc<Mount>> {
         let provider = self.chain(level).rev().find_map(|layer| layer.provider(interface, realm));
-        provider.cloned().ok_or_else(|| Error::new(Kind::Unavailable, "NO_PROVIDER", format!("no plugin provides `{interface}`")))
+        provider
+            .cloned()
+            .ok_or_else(|| Error::new(Kind::Unavailable, "NO_PROVIDER", format!("no plugin provides `{interface}`")))
     }
 
     pub fn default_of(&self, level: Level, waterfall: &str) -> Option<&Arc<Mount>> {

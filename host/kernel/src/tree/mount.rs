@@ -40,7 +40,14 @@ pub struct Stats {
 impl RowState {
     pub fn new(id: &str, level: Level) -> Arc<Self> {
         let part = Part::new(Cancel::default());
-        Arc::new(Self { id: id.to_owned(), level, serial: crate::serial(), part, stats: Stats::default(), rejected: Mutex::default() })
+        Arc::new(Self {
+            id: id.to_owned(),
+            level,
+            serial: crate::serial(),
+            part,
+            stats: Stats::default(),
+            rejected: Mutex::default(),
+        })
     }
 }
 

@@ -21,7 +21,8 @@ impl Kernel {
     /// The level of the preset as its file is now. The caller holds `changing`.
     pub(crate) async fn mount_preset(self: &Arc<Self>, name: &str) -> Result<Level> {
         let stamp = self.composer.preset_stamp(name);
-        let current = |layer: &Layer| layer.preset.as_ref().is_some_and(|preset| preset.name == name && preset.stamp == stamp);
+        let current =
+            |layer: &Layer| layer.preset.as_ref().is_some_and(|preset| preset.name == name && preset.stamp == stamp);
         if let Some((level, _)) = self.tree().layers.iter().find(|(_, layer)| current(layer)) {
             return Ok(*level);
         }
@@ -29,7 +30,10 @@ impl Kernel {
         let identity = Some(Arc::new(Preset { name: name.to_owned(), stamp: preset.stamp, restrict: preset.restrict }));
         let level = Level::Preset(crate::serial());
         let mounted = self.change(level, identity, preset.rows, Occasion::Start).await;
-        mounted.map_err(|error| crate::Error { message: format!("the preset `{name}` cannot be used: {error}"), ..error })?;
+        mounted.map_err(|error| crate::Error {
+            message: format!("the preset `{name}` cannot be used: {error}"),
+            ..error
+        })?;
         self.unmount_outdated_presets().await;
         Ok(level)
     }

@@ -23,7 +23,9 @@ impl Entry {
     /// An entry leads to its plugin only through the interface that it was registered for.
     pub(crate) fn owner_for(&self, interface: &str) -> Result<Arc<Mount>> {
         let Registration { kind, name, .. } = &*self.registration;
-        let wrong = || Error::new(Kind::Invalid, "WRONG_ENTRY", format!("`{name}` is an entry of `{kind}`, not of `{interface}`"));
+        let wrong = || {
+            Error::new(Kind::Invalid, "WRONG_ENTRY", format!("`{name}` is an entry of `{kind}`, not of `{interface}`"))
+        };
         (kind == interface).then(|| self.owner.clone()).ok_or_else(wrong)
     }
 }
@@ -48,7 +50,12 @@ pub(crate) struct Shelf {
 impl Shelf {
     pub fn add(&mut self, row: &Arc<RowState>, group: &str, registrations: impl Iterator<Item = Arc<Registration>>) {
         for registration in registrations {
-            let named = self.records.entry(registration.kind.clone()).or_default().entry(registration.name.clone()).or_default();
+            let named = self
+                .records
+                .entry(registration.kind.clone())
+                .or_default()
+                .entry(registration.name.clone())
+                .or_default();
             named.push(Record { row: row.clone(), group: group.to_owned(), registration });
         }
         self.stamp = crate::serial();
@@ -84,8 +91,11 @@ impl Shelf {
     }
 
     fn hide(&self, kind: &str, inherited: &mut BTreeMap<String, Entry>) {
-        for (_, _, Restriction { allow, deny }) in self.restrictions.iter().filter(|(_, restricted, _)| restricted == kind) {
-            inherited.retain(|name, _| !deny.contains(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name)));
+        for (_, _, Restriction { allow, deny }) in
+            self.restrictions.iter().filter(|(_, restricted, _)| restricted == kind)
+        {
+            inherited
+                .retain(|name, _| !deny.contains(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name)));
         }
     }
 
@@ -148,7 +158,13 @@ impl Tree {
 
 impl Kernel {
     /// Replaces a group of the row's run-time entries, for one session or at the row's own level.
-    pub(crate) fn publish(&self, mount: &Arc<Mount>, agent: Option<&Arc<Agent>>, group: &str, registrations: Vec<Registration>) -> Result<()> {
+    pub(crate) fn publish(
+        &self,
+        mount: &Arc<Mount>,
+        agent: Option<&Arc<Agent>>,
+        group: &str,
+        registrations: Vec<Registration>,
+    ) -> Result<()> {
         let (tree, row) = (self.tree(), &mount.row);
         let blame = |error: Error| Error { message: format!("plugin `{}` {error}", row.id), ..error };
         let scope = agent.map_or_else(|| Scope { agent: None, level: row.level }, Scope::of);
@@ -168,16 +184,28 @@ impl Kernel {
         })
     }
 
-    pub(crate) fn restrict(&self, mount: &Arc<Mount>, agent: &Arc<Agent>, kind: &str, restriction: Option<Restriction>) -> Result<()> {
+    pub(crate) fn restrict(
+        &self,
+        mount: &Arc<Mount>,
+        agent: &Arc<Agent>,
+        kind: &str,
+        restriction: Option<Restriction>,
+    ) -> Result<()> {
         self.edit_shelf(mount, Some(agent), |shelf| {
             shelf.restrict(mount.row.serial, kind, restriction);
             Ok(())
         })
     }
 
-    fn edit_shelf(&self, mount: &Mount, agent: Option<&Arc<Agent>>, edit: impl FnOnce(&mut Shelf) -> Result<()>) -> Result<()> {
+    fn edit_shelf(
+        &self,
+        mount: &Mount,
+        agent: Option<&Arc<Agent>>,
+        edit: impl FnOnce(&mut Shelf) -> Result<()>,
+    ) -> Result<()> {
         let tree = self.tree();
-        let inactive = || Error::new(Kind::Unavailable, "INACTIVE_EFFECT", format!("row `{}` is not loaded", mount.row.id));
+        let inactive =
+            || Error::new(Kind::Unavailable, "INACTIVE_EFFECT", format!("row `{}` is not loaded", mount.row.id));
         let mut shelf = match agent {
             Some(agent) => agent.shelf.write(),
             None => tree.layers.get(&mount.row.level).ok_or_else(inactive)?.published.write(),

@@ -42,8 +42,11 @@ impl Kernel {
         let report = |level: Level, layer: &Layer, slot: &Slot| {
             let id = &slot.spec.id;
             let mount = layer.active.get(id);
-            let stat = |pick: fn(&super::Stats) -> &std::sync::atomic::AtomicU64| mount.map_or(0, |mount| pick(&mount.row.stats).load(Relaxed));
-            let mut entries: Vec<_> = slot.running().into_iter().flat_map(|version| &version.registrations).cloned().collect();
+            let stat = |pick: fn(&super::Stats) -> &std::sync::atomic::AtomicU64| {
+                mount.map_or(0, |mount| pick(&mount.row.stats).load(Relaxed))
+            };
+            let mut entries: Vec<_> =
+                slot.running().into_iter().flat_map(|version| &version.registrations).cloned().collect();
             entries.extend(layer.published.read().of_row(id).cloned());
             agents.iter().for_each(|agent| entries.extend(agent.shelf.read().of_row(id).cloned()));
             RowReport {
@@ -64,7 +67,10 @@ impl Kernel {
                 busy_ns: stat(|stats| &stats.busy_ns),
             }
         };
-        tree.layers.iter().flat_map(|(level, layer)| layer.slots.iter().map(|slot| report(*level, layer, slot))).collect()
+        tree.layers
+            .iter()
+            .flat_map(|(level, layer)| layer.slots.iter().map(|slot| report(*level, layer, slot)))
+            .collect()
     }
 }
 
@@ -74,7 +80,9 @@ impl Tree {
         match &slot.state {
             State::Active | State::Disabled => None,
             State::Failed(error) => Some(failure(&slot.spec, error)),
-            State::Pending(service) => Some(format!("plugin `{}` needs {}", slot.spec.id, self.absence(level, &slot.spec, service))),
+            State::Pending(service) => {
+                Some(format!("plugin `{}` needs {}", slot.spec.id, self.absence(level, &slot.spec, service)))
+            }
         }
     }
 
@@ -83,16 +91,26 @@ impl Tree {
         let slots = || self.chain(level).flat_map(|layer| &layer.slots);
         for _ in slots() {
             let wanted = (service, realm(spec, service));
-            let offers = |slot: &&Slot| slot.version.as_ref().is_some_and(|version| provided(version).any(|offer| offer == wanted));
+            let offers = |slot: &&Slot| {
+                slot.version.as_ref().is_some_and(|version| provided(version).any(|offer| offer == wanted))
+            };
             let Some(provider) = slots().filter(offers).min_by_key(|slot| slot.spec.disabled) else { break };
             match &provider.state {
                 State::Pending(next) => (spec, service) = (&provider.spec, next),
                 State::Failed(error) => return format!("`{service}`, but {}", failure(&provider.spec, error)),
-                _ => return format!("`{service}`, but its provider, row `{}`, is disabled; enable it or give it another plugin", provider.spec.id),
+                _ => {
+                    return format!(
+                        "`{service}`, but its provider, row `{}`, is disabled; enable it or give it another plugin",
+                        provider.spec.id
+                    );
+                }
             }
         }
         // A row whose file did not load cannot say what it would have provided.
-        match slots().find(|slot| slot.version.is_none() && !slot.spec.disabled).and_then(|slot| self.trouble(level, slot)) {
+        match slots()
+            .find(|slot| slot.version.is_none() && !slot.spec.disabled)
+            .and_then(|slot| self.trouble(level, slot))
+        {
             Some(unloaded) => format!("`{service}`, which no row provides: {unloaded}"),
             None => format!("`{service}`, which no row provides; add a plugin that exports it"),
         }

@@ -72,13 +72,13 @@ async fn unloading_a_provider_parks_its_dependents_until_it_returns() {
     rig.files.write("a.txt", "the content");
     rig.create("s", None).await.unwrap();
 
-    rig.patch("- { id: fs-local, disabled: true }").await.unwrap();
+    rig.patch("- { id: fs, disabled: true }").await.unwrap();
     let parked = rig.row("tool-fs");
     assert_eq!(parked.status, RowStatus::Pending);
-    assert!(parked.reason.unwrap().contains("row `fs-local`, is disabled"));
+    assert!(parked.reason.unwrap().contains("row `fs`, is disabled"));
     rig.turn("s", "go").await;
     assert!(!model.last_request().tools().contains(&"read"));
-    assert!(model.last_request().tools().contains(&"bash"));
+    assert_eq!(rig.row("tools").status, RowStatus::Active);
 
     rig.patch("").await.unwrap();
     assert_eq!(rig.row("tool-fs").status, RowStatus::Active);

@@ -1,4 +1,4 @@
-//! The real kernel and the shipped rows in this process, with `test-driver` as the front end.
+//! The real kernel and the shipped rows in this process, with `test-actions` as the front end.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use tenon_tests::{Events, Model, Protocol, Tenon, plugin, repository, target_dir
 const DRIVER: &str = "
 - insert:
     - id: driver
-      plugin: test-driver
+      plugin: test-actions
       grant: { provide: [host/app], call: [agent/agents, host/sessions, host/jobs] }
 ";
 

@@ -63,7 +63,7 @@ async fn a_broken_preset_is_named_and_leaves_no_session() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_service_has_one_provider_in_each_realm() {
-    let model = Model::script([Reply::call("glob", json!({ "pattern": "*" })), Reply::text("done")]);
+    let model = Model::script([Reply::call("glob", json!({ "pattern": 5 })), Reply::text("done")]);
     let rig = Rig::start(&model, "").await;
     let second = "- insert: [{ id: second, plugin: validator, grant: { provide: [tools/validator] } }]\n";
     let error = rig.patch(second).await.unwrap_err().message;

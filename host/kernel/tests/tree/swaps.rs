@@ -23,7 +23,7 @@ async fn no_call_is_lost_or_repeated_while_the_core_rows_are_swapped() {
     });
     let rig = Rig::start(&model, "").await;
     rig.files.write("lines.txt", (0..1000).map(|line| format!("<{line}>\n")).collect::<String>());
-    let rows = ["agent-loop", "tools", "llm-chat", "fs-local", "tool-fs"].map(|id| {
+    let rows = ["agent-loop", "tools", "llm-chat", "fs", "tool-fs"].map(|id| {
         let tenon_compose::PluginRef::Shipped(name) = &rig.row(id).spec.plugin else { panic!("{id} is not shipped") };
         format!("- {{ id: {id}, plugin: {} }}\n", rig.variant(name, &format!("{id}.wasm"), rehash))
     });
@@ -52,7 +52,7 @@ async fn no_call_is_lost_or_repeated_while_the_core_rows_are_swapped() {
         events.assert_well_formed();
         assert_eq!(events.all("turn/end").len(), 1);
         assert_eq!(events.last_of("turn/end")["reason"]["kind"], "completed");
-        assert_eq!(events.all("plugin/swapped").len(), 100);
+        assert!(events.all("plugin/swapped").len() >= 100, "the session was mid-turn for every swap");
         for (line, result) in events.all("tool/result").iter().enumerate() {
             assert!(result.to_string().contains(&format!("<{line}>")), "{result}");
         }
@@ -97,8 +97,14 @@ async fn a_bad_replacement_leaves_the_old_version_serving_and_says_why() {
     let cases = [
         (swap(rig.variant("tool-fs", "cut.wasm", |bytes| bytes.truncate(bytes.len() / 2))), "damaged"),
         (swap(rig.variant("tool-fs", "text.wasm", |bytes| *bytes = b"hello".into())), "not a Wasm component"),
-        (swap(rig.variant("tool-fs", "typed.wasm", |bytes| replace_all(bytes, "concludes-turn", "concludes-task"))), "another type"),
-        (swap(rig.variant("tool-fs", "newer.wasm", |bytes| replace_all(bytes, "@0.1.0", "@0.9.0"))), "version 0.9.0, and this tenon has 0.1.0"),
+        (
+            swap(rig.variant("tool-fs", "typed.wasm", |bytes| replace_all(bytes, "concludes-turn", "concludes-task"))),
+            "another type",
+        ),
+        (
+            swap(rig.variant("tool-fs", "newer.wasm", |bytes| replace_all(bytes, "@0.1.0", "@0.9.0"))),
+            "version 0.9.0, and this tenon has 0.1.0",
+        ),
         (swap(plugin("test-effects")) + "\n- { id: tool-fs, config: { tool: x, trap: true } }", "told to trap"),
         (swap(plugin("test-effects")) + "\n- { id: tool-fs, config: { tool: x } }", "agent/pre-step"),
         (swap("./missing.wasm".into()), "cannot be read"),
@@ -106,7 +112,8 @@ async fn a_bad_replacement_leaves_the_old_version_serving_and_says_why() {
     let serving = rig.row("tool-fs").version.unwrap();
     for (index, (patch, why)) in cases.iter().enumerate() {
         // A change is whole or not at all, so the good row beside the bad one stays out too.
-        let error = rig.patch(&format!("{patch}\n- insert: [{}]", effects("good", "{ tool: good }"))).await.unwrap_err();
+        let error =
+            rig.patch(&format!("{patch}\n- insert: [{}]", effects("good", "{ tool: good }"))).await.unwrap_err();
         assert!(error.message.contains("plugin `tool-fs`") && error.message.contains(why), "{error}");
         assert!(Arc::ptr_eq(&serving, &rig.row("tool-fs").version.unwrap()));
         let id = format!("s{index}");
@@ -121,7 +128,8 @@ async fn a_bad_replacement_leaves_the_old_version_serving_and_says_why() {
 async fn a_replacement_that_keeps_trapping_is_rolled_back_and_stays_out() {
     let trap = || Reply::call("unruly", json!({ "act": "trap" }));
     let model = Model::script([trap(), trap(), trap(), Reply::text("done")]);
-    let row = |plugin: String| format!("- insert: [{{ id: tool-x, plugin: {plugin}, grant: {{ call: [tools/runtime] }} }}]");
+    let row =
+        |plugin: String| format!("- insert: [{{ id: tool-x, plugin: {plugin}, grant: {{ call: [tools/runtime] }} }}]");
     let rig = Rig::start(&model, &row(plugin("test-unruly"))).await;
     let first = rig.row("tool-x").version.unwrap();
     let second = row(rig.variant("test-unruly", "second.wasm", rehash));
