@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::IoSlice;
 
 use bytes::{Buf, Bytes};
+use futures::Stream;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
@@ -11,6 +12,7 @@ use super::{Error, root_cause};
 
 /// A shorter value is a placeholder such as `none`, and masking it would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
+const READ_AHEAD: usize = 256 << 10;
 const MASK: &[u8] = b"[secret]";
 
 pub struct Body {
@@ -26,8 +28,35 @@ impl Body {
         Self { incoming, mask, held: Vec::new(), origin }
     }
 
-    /// The next bytes, which are never empty, or none at the end. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+    /// Reads on while the consumer is busy, so that many small frames reach it as one piece, which is never empty.
+    /// Dropping the stream closes the connection, unless the body had ended.
+    pub fn read_ahead(mut self) -> impl Stream<Item = Result<Bytes, Error>> + Send {
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
+        tokio::spawn(async move {
+            let mut ahead = Vec::new();
+            let failure = loop {
+                tokio::select! {
+                    biased;
+                    room = sender.reserve(), if !ahead.is_empty() => match room {
+                        Ok(room) => room.send(Ok(std::mem::take(&mut ahead).into())),
+                        Err(_) => return,
+                    },
+                    next = self.next(), if ahead.len() < READ_AHEAD => match next {
+                        Ok(Some(bytes)) => ahead.extend_from_slice(&bytes),
+                        end => break end.err(),
+                    },
+                    () = sender.closed() => return,
+                }
+            };
+            for last in (!ahead.is_empty()).then(|| Ok(ahead.into())).into_iter().chain(failure.map(Err)) {
+                let _ = sender.send(last).await;
+            }
+        });
+        futures::stream::poll_fn(move |context| receiver.poll_recv(context))
+    }
+
+    /// Safe to cancel.
+    async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         while let Some(frame) = self.incoming.frame().await {
             let broken = |error| Error::Exchange { origin: self.origin.clone(), cause: root_cause(&error) };
             let mut bytes = frame.map_err(broken)?.into_data().unwrap_or_default();

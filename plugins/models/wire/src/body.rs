@@ -1,0 +1,172 @@
+//! A request's body. The encoding of the header and of earlier messages stays in the host, so a step encodes only
+//! what is new, and what it sends starts with the very bytes that the step before sent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tenon_sdk::log::Request;
+use tenon_sdk::streams::Buffer;
+use tenon_sdk::{Parcel, Result, Scope, keep};
+
+use crate::history::{Facts, History, Refused};
+use crate::tools::{Tool, wire_name};
+use crate::{Protocol, Route, merge, stable_hash};
+
+const PREFIX_KEY: &str = "prefix";
+const REFUSED_KEY: &str = "refused";
+/// How many messages are in this instance's memory at once.
+const PAGE: u32 = 64;
+/// How much of the encoding is.
+const SPILL: usize = 1 << 20;
+
+pub struct Body {
+    pub bytes: Buffer,
+    pub renames: Vec<(String, String)>,
+    pub facts: Facts,
+}
+
+/// Describes an encoding, from the header's fields to the last item, less that item's `ITEM_END`.
+#[derive(Default, Deserialize, Serialize)]
+struct Prefix {
+    /// Of everything but the messages that the encoding depends on.
+    settings: u64,
+    length: u32,
+    hash: String,
+    has_items: bool,
+    renames: Vec<(String, String)>,
+    facts: Facts,
+}
+
+/// What a route has refused, which holds while the messages that it counts stay as they are.
+#[derive(Deserialize, Serialize)]
+struct Refusal {
+    route: String,
+    hash: String,
+    refused: Refused,
+}
+
+struct Encoder {
+    prefix: Prefix,
+    parts: Vec<Buffer>,
+    bytes: Vec<u8>,
+}
+
+pub fn encode<P: Protocol>(route: &Route, route_json: &str, request: &Request) -> Result<Body> {
+    let refused = refused(route, request);
+    let settings = stable_hash(&format!("{route_json}{}{refused:?}", request.header_hash()));
+    let (mut encoder, ids) = match Encoder::resume(settings, request) {
+        Some(resumed) => resumed,
+        None => (Encoder::start::<P>(settings, route, request)?, Vec::new()),
+    };
+    let (facts, open, deferred, turns) = (encoder.prefix.facts.clone(), Vec::new(), Vec::new(), Vec::new());
+    let (api, any_call_id) = (P::API, P::ANY_CALL_ID);
+    let mut history = History { route, request, api, any_call_id, refused, facts, ids, open, deferred, turns };
+
+    let length = request.length();
+    for start in (encoder.prefix.length..length).step_by(PAGE as usize) {
+        for (position, message) in (start..).zip(request.messages(start, PAGE)) {
+            history.add(position, message);
+            encoder.write_turns::<P>(&mut history)?;
+        }
+    }
+    let lasts = history.is_settled() && request.purpose().is_none();
+    history.hand_over();
+    encoder.write_turns::<P>(&mut history)?;
+    encoder.spill();
+
+    let encoded = Buffer::concat(&encoder.parts.iter().collect::<Vec<_>>())?;
+    let prefix = Prefix { length, hash: request.prefix_hash(length), facts: history.facts, ..encoder.prefix };
+    if lasts {
+        let ids: Vec<u8> = history.ids.iter().flat_map(|id| id.to_le_bytes()).collect();
+        let parcel = Parcel::json(&prefix)?.with(&encoded).with(&Buffer::new(&ids));
+        // It is only a cache, and a call that is for no session has nowhere to keep it.
+        let _ = keep::put(Scope::Session, PREFIX_KEY, Some(parcel), None);
+    }
+
+    let mut parameters = Value::Null;
+    merge(&mut parameters, &P::parameters(route, &request.config(), &prefix.facts));
+    merge(&mut parameters, &route.body.clone().into());
+    let before = Buffer::new(format!("{{{}", fields(&parameters)).as_bytes());
+    let after = Buffer::new(format!("{}{}]}}", P::ending(route), P::ITEM_END).as_bytes());
+    Ok(Body { bytes: Buffer::concat(&[&before, &encoded, &after])?, renames: prefix.renames, facts: prefix.facts })
+}
+
+/// Has later requests go without the replay data, or the images, of this one's messages.
+pub fn note_refusal(route: &Route, request: &Request, of: fn(&mut Refused) -> &mut u32) -> Result<()> {
+    let mut refused = refused(route, request);
+    *of(&mut refused) = request.length();
+    let hash = request.prefix_hash(request.length());
+    Scope::Session.keep(&refusal_key(request), &Refusal { route: route.id.clone(), hash, refused })
+}
+
+fn refused(route: &Route, request: &Request) -> Refused {
+    let holds = |refusal: &Refusal| {
+        let length = refusal.refused.replay.max(refusal.refused.images);
+        refusal.route == route.id && length <= request.length() && request.prefix_hash(length) == refusal.hash
+    };
+    let kept = |key: &str| Scope::Session.kept(key).ok().flatten().filter(holds);
+    let side = request.purpose().and_then(|_| kept(&refusal_key(request)));
+    side.or_else(|| kept(REFUSED_KEY)).map(|refusal| refusal.refused).unwrap_or_default()
+}
+
+/// A side request has other messages, so what it learns must not replace what the conversation has learnt.
+fn refusal_key(request: &Request) -> String {
+    format!("{REFUSED_KEY}{}", request.purpose().unwrap_or_default())
+}
+
+/// An object's fields that are not null, each with a comma after it.
+fn fields(object: &Value) -> String {
+    let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    fields.map(|(key, value)| format!("{}:{value},", Value::from(key.as_str()))).collect()
+}
+
+impl Encoder {
+    fn resume(settings: u64, request: &Request) -> Option<(Self, Vec<u64>)> {
+        let parcel = keep::get(Scope::Session, PREFIX_KEY).ok()??.value;
+        let prefix: Prefix = parcel.parse().ok()?;
+        let fits = prefix.settings == settings && prefix.length <= request.length();
+        if !fits || request.prefix_hash(prefix.length) != prefix.hash {
+            return None;
+        }
+        let ids = parcel.get::<Buffer>(1).ok()?;
+        let ids = ids.read(0, ids.size()).as_chunks().0.iter().map(|id| u64::from_le_bytes(*id)).collect();
+        Some((Self { prefix, parts: vec![parcel.get(0).ok()?], bytes: Vec::new() }, ids))
+    }
+
+    fn start<P: Protocol>(settings: u64, route: &Route, request: &Request) -> Result<Self> {
+        let header = request.header();
+        let names = header.tools.iter().map(|tool| (wire_name(&tool.name), tool.name.clone()));
+        let mut prefix = Prefix { settings, renames: names.filter(|(wire, own)| wire != own).collect(), ..Prefix::default() };
+        prefix.facts.conversation = format!("{:016x}", stable_hash(&request.prefix_hash(request.length().min(1))));
+
+        let system = Some(header.system.as_str()).filter(|system| !system.trim().is_empty());
+        let tools: Vec<Tool> = header.tools.into_iter().map(Tool::from).collect();
+        let (opening, first) = P::opening(route, system, Some(tools).filter(|tools| !tools.is_empty()));
+        let bytes = format!("{}\"{}\":[", fields(&opening), P::LIST).into_bytes();
+        let mut encoder = Self { prefix, parts: Vec::new(), bytes };
+        first.iter().try_for_each(|item| encoder.write_item(item, P::ITEM_END))?;
+        Ok(encoder)
+    }
+
+    fn write_turns<P: Protocol>(&mut self, history: &mut History) -> Result<()> {
+        let route = history.route;
+        let mut items = history.turns.drain(..).flat_map(|turn| P::items(route, turn));
+        items.try_for_each(|item| self.write_item(&item, P::ITEM_END))
+    }
+
+    fn write_item(&mut self, item: &Value, item_end: &str) -> Result<()> {
+        if std::mem::replace(&mut self.prefix.has_items, true) {
+            self.bytes.extend(item_end.bytes().chain([b',']));
+        }
+        serde_json::to_writer(&mut self.bytes, item)?;
+        self.bytes.truncate(self.bytes.len() - item_end.len());
+        if self.bytes.len() > SPILL {
+            self.spill();
+        }
+        Ok(())
+    }
+
+    fn spill(&mut self) {
+        self.parts.push(Buffer::new(&self.bytes));
+        self.bytes.clear();
+    }
+}
