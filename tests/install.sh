@@ -14,6 +14,11 @@ tests() {
     system shellcheck shellcheck
     system npm npm
     pypi componentize-py componentize-py==0.25.1
+    system ssh openssh-client
+    PATH=$PATH:/usr/sbin system sshd openssh-server
+    python_with e2b-python e2b==2.68.0
+    npm_package pyright-langserver pyright@1.1.414
+    pypi pytest pytest==8.4.2
     pypi ruff ruff==0.17.8
     pypi mypy mypy==2.5.0
     npm_package componentize-qjs componentize-qjs@0.5.0
@@ -52,6 +57,15 @@ pypi() {
         "$folder/bin/pip" install --quiet --disable-pip-version-check "$2"
     fi
     ln -sf "$folder/bin/$1" "$tools/bin/$1"
+}
+
+# python_with PROGRAM REQUIREMENT: a Python that can import a library
+python_with() {
+    [ ! -e "$tools/bin/$1" ] || return 0
+    python3 -m venv "$tools/pypi/$2"
+    "$tools/pypi/$2/bin/pip" install --quiet --disable-pip-version-check "$2"
+    printf '#!/bin/sh\nexec "%s" "$@"\n' "$tools/pypi/$2/bin/python" >"$tools/bin/$1"
+    chmod +x "$tools/bin/$1"
 }
 
 # npm_package PROGRAM PACKAGE@VERSION

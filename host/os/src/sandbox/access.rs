@@ -82,7 +82,7 @@ fn file_rules(ruleset: Ruleset, confinement: &Confinement, mut holes: Vec<PathBu
     allow(&mut rules, DEVICES, USE_DEVICE)?;
     let readable = [confinement.readable_roots(), writable].concat();
     // Tools list the folders above a project, so listing cannot stop short of a hidden one.
-    allow(&mut rules, &readable, AccessFs::ReadDir.into())?;
+    allow(&mut rules, readable.iter().filter(|root| root.is_dir()), AccessFs::ReadDir.into())?;
     let (in_devices, elsewhere) = readable.into_iter().partition(|root| root.starts_with("/dev/shm"));
     allow(&mut rules, around(in_devices, &holes), READ)?;
     holes.push("/dev".into());

@@ -99,6 +99,10 @@ fn cover(path: &Path, is_covered: fn(&Path) -> io::Result<bool>, lay: fn(&Path) 
     let path: PathBuf = path.components().collect();
     let covered = match is_covered(&path) {
         Ok(covered) => covered,
+        // A file in a folder's place, such as a worktree's `.git`, says where the folder's contents are.
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+            return path.parent().map_or(Ok(()), |parent| cover(parent, is_covered, lay));
+        }
         // What cannot be made here cannot be made by a program either.
         Err(_) if !is_folder || DirBuilder::new().mode(PLACEHOLDER_MODE).create(&path).is_err() => return Ok(()),
         Err(_) => false,
@@ -123,6 +127,11 @@ fn cover(path: &Path, is_covered: fn(&Path) -> io::Result<bool>, lay: fn(&Path) 
         let placeholder = File::open(&target)?;
         placeholder.lock_shared()?;
         HELD.lock().push((target.clone(), placeholder));
+        if fs::read_dir(&target)?.next().is_none() {
+            // Cleaning up untracked files would otherwise fail on a folder that cannot be removed.
+            mount::mount("tmpfs", &target, "tmpfs", INERT, c"mode=0555")?;
+            fs::write(target.join(".gitignore"), "*\n")?;
+        }
     }
     lay(&target)
 }

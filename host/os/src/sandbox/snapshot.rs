@@ -24,7 +24,8 @@ impl Snapshot {
 
 fn fingerprint(path: &Path) -> u64 {
     let mut hasher = DefaultHasher::new();
-    add(path, MAX_DEPTH, &mut hasher);
+    // A file in a folder's place says where the folder's contents are.
+    add(path.parent().filter(|parent| parent.is_file()).unwrap_or(path), MAX_DEPTH, &mut hasher);
     hasher.finish()
 }
 

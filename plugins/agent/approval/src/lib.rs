@@ -60,7 +60,15 @@ fn decide(session: &Session, id: &str, request: &Request) -> Result<Verdict> {
     if unattended {
         return Ok(Verdict::Rejected);
     }
-    Ok(approver::consult(session, id, request)?.unwrap_or(Verdict::Unavailable))
+    let answer = approver::consult(session, id, request)?;
+    if answer.is_none() {
+        let remedy = request.remedy.as_ref().map(|remedy| format!("; to allow it, use {remedy}")).unwrap_or_default();
+        tenon_sdk::warn(format!(
+            "{} needs approval ({}), and nobody can be asked{remedy}",
+            request.tool, request.reason
+        ));
+    }
+    Ok(answer.unwrap_or(Verdict::Unavailable))
 }
 
 fn asked(id: &str, request: &Request) -> Value {

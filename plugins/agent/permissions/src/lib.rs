@@ -18,9 +18,9 @@ impl lifecycle::Guest for Plugin {
 }
 
 impl setup::Guest for Plugin {
-    /// Logs the user's default with a new session, so that a later default does not alter it.
-    fn consult(session: &Session, resumed: bool) -> Result<Option<String>> {
-        if resumed || session.info().parent.is_some() || session.options()?.permission.is_some() {
+    /// Logs the user's default with a session that was given no permission. A subagent has its parent's.
+    fn consult(session: &Session, _resumed: bool) -> Result<Option<String>> {
+        if session.info().depth > 0 || session.options()?.permission.is_some() {
             return Ok(None);
         }
         let setting: Value = serde_json::from_str(settings::get("permission")?.as_deref().unwrap_or("null"))?;

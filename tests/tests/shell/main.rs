@@ -1,0 +1,101 @@
+//! Commands: their results and limits, the sandbox, approval, jobs and terminals.
+
+mod approval;
+mod bash;
+mod jobs;
+mod programs;
+mod sandbox;
+mod terminals;
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use tenon_tests::{Model, Puppet, Running, Tenon, Value, binary, json, plugin, wait_until};
+
+/// Tenon as a user without privileges, whose process id is in `pid` beside the workspace. Under root, that is a user
+/// in a namespace of its own, which keeps the checkout and the toolchains within reach.
+fn unprivileged(model: &Model) -> Tenon {
+    let tenon = Tenon::with_model(model);
+    let become_user =
+        if rustix::process::geteuid().is_root() { "unshare --map-user=1000 --map-group=1000" } else { "" };
+    let (root, program) = (tenon.root().display(), binary("tenon"));
+    let script = format!("#!/bin/sh\necho $$ > '{root}/pid'\nexec {become_user} '{}' \"$@\"\n", program.display());
+    // Another process writes it, as a file that this one has open for writing cannot be run.
+    let (draft, wrapper) = (tenon.write("../tenon.txt", script), tenon.root().join("tenon"));
+    assert!(Command::new("cp").arg(draft).arg(&wrapper).status().unwrap().success());
+    fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+    tenon.program(wrapper)
+}
+
+fn tier(name: &str) -> Value {
+    json!({"id": "subprocess-local", "config": {"tier": name}})
+}
+
+/// A row that answers requests for approval, in order.
+fn approver(answers: &[&str]) -> Value {
+    let (config, grant) = (json!({"answers": answers}), json!({"listen": ["user/approver"]}));
+    json!({"insert": [{"id": "person", "plugin": plugin("test-commands"), "config": config, "grant": grant}]})
+}
+
+fn patched(entries: &[Value]) -> Puppet {
+    let puppet = Puppet::on(unprivileged);
+    puppet.tenon.patch(&json!(entries).to_string());
+    puppet
+}
+
+trait Shell {
+    fn bash(&mut self, command: &str) -> String;
+
+    #[track_caller]
+    fn succeeds(&mut self, command: &str) -> String {
+        let result = self.bash(command);
+        assert!(result.ends_with("[exit code: 0]"), "`{command}` should succeed:\n{result}");
+        result
+    }
+
+    #[track_caller]
+    fn fails(&mut self, command: &str) -> String {
+        let result = self.bash(command);
+        let ran = result.contains("[exit code: ") && !result.ends_with("[exit code: 127]");
+        assert!(ran && !result.ends_with("[exit code: 0]"), "`{command}` should fail:\n{result}");
+        result
+    }
+}
+
+impl Shell for Puppet {
+    fn bash(&mut self, command: &str) -> String {
+        self.call("bash", json!({"command": command, "description": "Test"}))
+    }
+}
+
+/// Leaves its group and its parent, ignores the request to end, and holds a lock on `held` for as long as it lives.
+const DAEMON: &str = "(trap '' TERM HUP; setsid flock held sh -c 'touch started; exec sleep 200' &) >/dev/null 2>&1; \
+    until [ -e started ]; do sleep 0.01; done";
+
+fn daemon_lives(tenon: &Tenon) -> bool {
+    File::open(tenon.workspace().join("held")).unwrap().try_lock().is_err()
+}
+
+#[track_caller]
+fn wait_for_daemon_to_end(tenon: &Tenon) {
+    wait_until("the daemon to end", || (!daemon_lives(tenon)).then_some(()));
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// Tenon with a front end that takes orders from the test, and stays between turns.
+fn driven(tenon: &Tenon, entries: &[Value]) -> Running {
+    let grant = json!({"provide": ["host/app"], "call": ["*"], "listen": ["*"], "read": ["*"]});
+    let driver = json!({"id": "headless", "plugin": plugin("test-driver"), "config": {}, "grant": grant});
+    tenon.patch(&json!([&[driver], entries].concat()).to_string());
+    tenon.spawn(&["run", "unused"])
+}
+
+fn order(running: &mut Running, name: &str, argument: &str) -> String {
+    running.send(format!("{}\n", json!([name, argument])));
+    running.next_line()
+}
