@@ -9,6 +9,9 @@ GUESTS := --manifest-path plugins/Cargo.toml --target-dir $(TARGET)
 WASM := $(GUESTS) --target wasm32-wasip2 --profile wasm-dev
 # `make plugins P="tool-fs tool-bash"` builds only those.
 PLUGINS := $(if $(P),$(addprefix -p tenon-,$(P)),--workspace --keep-going)
+# Only the plugin crates that have unit tests are also built natively.
+UNIT_TESTED = $(shell for crate in $(filter-out plugins/templates/%,$(wildcard plugins/*/Cargo.toml plugins/*/*/Cargo.toml)); do \
+	grep -rqF '[test]' $$(dirname $$crate) && grep -m1 '^name' $$crate | cut -d'"' -f2; done)
 # Runs a command in a network namespace that has only loopback.
 OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
 
@@ -26,8 +29,17 @@ demo: build
 	@tests/demo/run.sh $(TARGET)/debug/tenon
 
 test: build test-tools
-	cargo test $(GUESTS) --workspace --no-fail-fast
+	cargo test $(GUESTS) $(addprefix -p ,$(UNIT_TESTED)) --no-fail-fast
 	cargo test --workspace --no-fail-fast
+
+# Imports the logs that dsh recorded in DSH_LOGS/*/, and compares the order of events on the same replies.
+.PHONY: dsh-logs crashes
+dsh-logs: build
+	DSH_LOGS=$(abspath $(DSH_LOGS)) cargo test --workspace --test dsh_logs -- --ignored --nocapture
+
+# The long form of the test that kills tenon at random points.
+crashes: build
+	KILLS=$(or $(KILLS),500) cargo test --workspace --test session_crashes survive_kills -- --nocapture
 
 lint: wasm-target test-tools
 	cargo fmt --all --check

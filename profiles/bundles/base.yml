@@ -9,3 +9,5 @@
 - include: models
 - include: files
 - include: shell
+- include: context
+- include: recall

@@ -9,7 +9,7 @@ use tenon_compose::{Composer, Composition, Home, Settings};
 use tenon_kernel::{Boot, Kernel, Kind};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{diagnostics, shipped};
+use crate::{control, diagnostics, shipped};
 
 const INTERRUPTED: u8 = 130;
 const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
@@ -26,10 +26,18 @@ pub async fn run(home: Home, composer: Composer, options: Value) -> Result<u8> {
     let signalled = Arc::new(OnceLock::new());
     tokio::spawn(stop_on_signal(started.clone(), signalled.clone())?);
 
-    let composition = composer.compose()?;
+    let mut composition = composer.compose()?;
+    composition.notice.iter().for_each(|notice| tracing::warn!("{notice}"));
+    let files = std::mem::take(&mut composition.watch);
     let kernel = boot(home, composer, composition).await?;
     let kernel = started.get_or_init(|| kernel);
+    let following = tokio::spawn(kernel.clone().follow_files(files));
+    if let Err(error) = control::listen(kernel) {
+        tracing::info!("`tenon plugin` cannot reach this process, which still follows the files: {error}");
+    }
     let outcome = kernel.run_app(options.to_string()).await;
+    following.abort();
+    control::close();
     let closed = kernel.shutdown().await;
     let code = match (outcome, signalled.get()) {
         (_, Some(&INTERRUPTED)) => INTERRUPTED,
@@ -38,7 +46,8 @@ pub async fn run(home: Home, composer: Composer, options: Value) -> Result<u8> {
         (Err(error), _) if error.code == "CLOSED" => 0,
         (outcome, _) => outcome?,
     };
-    Ok(closed.map(|()| code)?)
+    // A run that failed because its log could not be stored has said so.
+    Ok(if code == 1 { code } else { closed.map(|()| code)? })
 }
 
 /// The first signal asks everything to stop. A second one, or a stop that takes too long, exits.

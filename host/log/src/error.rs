@@ -35,7 +35,7 @@ impl Error {
     }
 
     pub(crate) fn no_session(id: &str) -> Self {
-        let message = format!("there is no session {id:?}; `tenon session list --all` shows the stored ones");
+        let message = format!("there is no session {id:?}; `tenon session list` shows the stored ones");
         Self::new(ErrorKind::NotFound, "SESSION_NOT_FOUND", message)
     }
 

@@ -49,6 +49,7 @@ pub struct Creation {
     pub seed: Option<Seed>,
     pub depth: u32,
     pub preset: Option<String>,
+    /// With `"ephemeral": true` and no seed, the session is kept in memory only.
     pub extra: Option<Value>,
 }
 
@@ -126,6 +127,9 @@ impl Sessions {
         }
         self.blocking(move |sessions| {
             info.check()?;
+            if info.extra.as_ref().is_some_and(|extra| extra["ephemeral"] == true) {
+                return sessions.enter_ephemeral(info);
+            }
             let lease = if is_named { sessions.claim(&info.id)? } else { sessions.store().lease(&info.id)? };
             sessions.enter(info, State::default(), lease)
         })
@@ -211,7 +215,18 @@ impl Sessions {
     }
 
     fn enter(&self, info: Info, state: State, lease: Lease) -> Result<Arc<Session>> {
-        let session = Session::new(info, state, Some(lease), self.0.writer.clone());
+        self.make_live(Session::new(info, state, Some(lease), self.0.writer.clone()))
+    }
+
+    fn enter_ephemeral(&self, info: Info) -> Result<Arc<Session>> {
+        if self.live(&info.id).is_some() || find(self.store(), &info.id)?.is_some() {
+            return Err(Error::taken(&info.id));
+        }
+        let writer = Writer::new(Arc::new(SqliteStore::in_memory()));
+        self.make_live(Session::new(info, State::default(), Some(Box::new(())), writer))
+    }
+
+    fn make_live(&self, session: Arc<Session>) -> Result<Arc<Session>> {
         session.resume()?;
         let mut live = self.0.live.lock();
         if live.len() == live.capacity() {
@@ -238,20 +253,21 @@ impl Sessions {
     }
 
     /// Removes a session with its attachments, values and index entries. Forks have their own copies.
-    pub async fn delete(&self, id: &str) -> Result<()> {
-        let live = self.live(id);
-        if let Some(session) = &live {
+    pub async fn delete(&self, id: &str) -> Result<Info> {
+        // It may be closed already, and have no stored event.
+        let known = self.0.live.lock().get(id).and_then(Weak::upgrade);
+        if let Some(session) = known.as_ref().filter(|session| session.is_live()) {
             // What cannot be stored need not be.
             let _ = session.close().await;
         }
         let id = id.to_owned();
         self.blocking(move |sessions| {
             let _lease = sessions.store().lease(&id)?;
-            if live.is_none() && find(sessions.store(), &id)?.is_none() {
-                return Err(Error::no_session(&id));
-            }
+            let stored = find(sessions.store(), &id)?.map(|listing| sessions.summary(listing).info);
+            let info = stored.or(known.map(|session| session.info().clone())).ok_or_else(|| Error::no_session(&id))?;
             sessions.store().delete(&id)?;
-            sessions.0.index.forget(&id)
+            sessions.0.live.lock().remove(&id);
+            sessions.0.index.forget(&id).map(|()| info)
         })
         .await
     }

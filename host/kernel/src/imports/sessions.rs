@@ -95,13 +95,24 @@ impl wit::Host for Guest {
 
     async fn delete(&mut self, id: String) -> Result<()> {
         let kernel = self.kernel().clone();
-        if let Some(agent) = kernel.agent(&id) {
+        let live = kernel.agent(&id);
+        if let Some(agent) = &live {
             // A log that could not be stored can still be deleted.
-            let _ = self.wait(kernel.close(&agent)).await?;
-            if agent.log.next_seq() == 0 {
-                return Ok(kernel.sessions.delete(&id).await.unwrap_or_default());
-            }
+            let _ = self.wait(kernel.close(agent)).await?;
         }
-        Ok(kernel.sessions.delete(&id).await?)
+        let info = kernel.sessions.delete(&id).await?;
+        let _ = tokio::task::spawn_blocking(move || remove_scratch(&info)).await;
+        Ok(())
     }
+}
+
+/// Plugins keep a session's temporary files in a folder named after it, within the workspace's own.
+fn remove_scratch(info: &tenon_log::Info) -> std::io::Result<()> {
+    let name = format!("session-{}-{:.8}", info.created_at, info.id.replace(|c: char| !c.is_ascii_alphanumeric(), ""));
+    for workspace in std::fs::read_dir(tenon_os::files::private_temp().map_err(std::io::Error::other)?)?.flatten() {
+        if workspace.file_type()?.is_dir() {
+            let _ = std::fs::remove_dir_all(workspace.path().join(&name));
+        }
+    }
+    Ok(())
 }

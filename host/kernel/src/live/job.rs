@@ -114,7 +114,11 @@ impl Agent {
             // A store that cannot write has said so to the turn already.
             let _ = self.log.sync().await;
         } else if let Some(error) = failure {
-            tracing::error!("{error}");
+            let ending = self.log.last("turn/end").and_then(|end| end.parse::<serde_json::Value>().ok());
+            // Front ends show what a turn ended with.
+            if ending.is_none_or(|end| end["reason"]["error"]["message"] != error.message) {
+                tracing::error!("{error}");
+            }
         }
     }
 }

@@ -18,8 +18,8 @@ const LINGER_MS: u64 = 100;
 const DRAIN_MS: u64 = 4000;
 const MAX_SAVED_BYTES: u64 = 64 << 20;
 
-/// Saves its input to a new private file, and prints the name only if that worked.
-const SAVE: &str = r#"file=$(mktemp "${TMPDIR:-/tmp}/output-XXXXXXXX") && cat > "$file" && printf %s "$file""#;
+/// Saves its input to a new private file in the folder `$0`, and prints the name only if that worked.
+const SAVE: &str = r#"dir="${TMPDIR:-/tmp}/$0" && mkdir -p "$dir" && file=$(mktemp "$dir/output-XXXXXXXX") && cat > "$file" && printf %s "$file""#;
 
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -119,7 +119,11 @@ fn printed(saving: Option<&Session>, capture: &Capture, budget: u32) -> Printed 
 /// A command writes the file, so that it is on the machine where the agent can read it.
 fn save(session: &Session, capture: &Capture) -> Result<String> {
     let _limit = Deadline::new(20_000);
-    let argv = ["sh", "-c", SAVE].map(String::from).into();
+    // The host removes a folder of this name when the session is deleted.
+    let info = session.info();
+    let folder =
+        format!("session-{}-{:.8}", info.created_at, info.id.replace(|c: char| !c.is_ascii_alphanumeric(), ""));
+    let argv = ["sh", "-c", SAVE, &folder].map(String::from).into();
     let extra = Some(r#"{"ask":false}"#.into());
     let launch = Launch { argv, cwd: None, env: Vec::new(), wiring: Wiring::Pipes, escalation: None, extra };
     let process = subprocess::spawn(session, &launch)?;
