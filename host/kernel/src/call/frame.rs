@@ -1,5 +1,6 @@
 //! What the host stamps on a call: whose it is, for whom, and what cancels it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,6 +9,8 @@ use super::Cancel;
 use crate::Kernel;
 use crate::live::Agent;
 use crate::tree::{Level, Mount};
+
+const USUAL_DEPTH: u32 = 24;
 
 /// Where a call stands in the chain agent, preset, global.
 #[derive(Clone, Default)]
@@ -29,6 +32,8 @@ pub(crate) struct Frame {
     pub caller: Option<Arc<Mount>>,
     pub cancel: Cancel,
     pub depth: u32,
+    /// The rows that called on the way here from `USUAL_DEPTH` on, among which a runaway cycle lies.
+    pub deep_callers: BTreeSet<String>,
     /// Tasks and front ends may run for ever, so their CPU budget starts again after each wait.
     pub long_lived: bool,
     excuses: Arc<AtomicU32>,
@@ -46,13 +51,15 @@ impl Drop for Excuse {
 impl Frame {
     /// A call that the host makes.
     pub fn root(kernel: &Arc<Kernel>, mount: Arc<Mount>, scope: Scope, cancel: Cancel) -> Self {
-        let kernel = kernel.clone();
-        Self { kernel, mount, scope, caller: None, cancel, depth: 0, long_lived: false, excuses: Arc::default() }
+        let (kernel, deep_callers, excuses) = (kernel.clone(), BTreeSet::new(), Arc::default());
+        Self { kernel, mount, scope, caller: None, cancel, depth: 0, deep_callers, long_lived: false, excuses }
     }
 
     pub fn child(&self, mount: Arc<Mount>, scope: Scope, cancel: Cancel) -> Self {
         let root = Self::root(&self.kernel, mount, scope, cancel);
-        Self { caller: Some(self.mount.clone()), depth: self.depth + 1, ..root }
+        let mut deep_callers = self.deep_callers.clone();
+        deep_callers.extend((self.depth >= USUAL_DEPTH).then(|| self.mount.row.id.to_string()));
+        Self { caller: Some(self.mount.clone()), depth: self.depth + 1, deep_callers, ..root }
     }
 
     pub fn called_by(self, caller: Option<Arc<Mount>>) -> Self {

@@ -2,7 +2,7 @@
 //!
 //! A failure costs only that instance: it is dropped, and with it all that the call held.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Write;
 use std::pin::pin;
 use std::sync::Arc;
@@ -84,8 +84,11 @@ async fn attempt(frame: &Arc<Frame>, interface: &str, function: &str, arguments:
     let mount = &frame.mount;
     let row = &mount.row.id;
     if frame.depth > MAX_DEPTH {
+        // The plugin that meets the limit is often only a bystander.
+        let suspects = BTreeSet::from_iter(frame.deep_callers.iter().map(String::as_str).chain([&**row]));
         let message = format!(
-            "plugin `{row}` was called more than {MAX_DEPTH} calls deep, in `{interface}`; a plugin may be calling itself"
+            "calls are nested more than {MAX_DEPTH} deep, through the plugins `{}`; one of them may be calling itself",
+            Vec::from_iter(suspects).join("`, `")
         );
         return Err(Error::new(Kind::Limit, "DEPTH_LIMIT", message));
     }
