@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use clap_complete::Shell;
 use serde_json::Value;
 use tenon_compose::{Composer, Library};
 
-use crate::{author, options};
+use crate::{options, plugin};
 
 /// The profile of `tenon` alone.
 const DEFAULT_PROFILE: &str = "chat";
@@ -22,7 +22,7 @@ const RENAMED: (&str, &str) = ("run", "headless");
 pub enum Request {
     Start { composer: Composer, options: Value },
     Print(Vec<u8>),
-    Author(author::Command),
+    Plugin(plugin::Arguments, Vec<PathBuf>),
 }
 
 pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> {
@@ -31,10 +31,7 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
     let is_dump = flags().any(|flag| flag == "--dump-config" || flag == "--dump-default-config");
     let profile = chosen.as_ref().map_or(DEFAULT_PROFILE, |(profile, _)| profile);
     let launcher = || launcher(chosen.as_ref().map_or("tenon", |(_, invoked)| invoked));
-    let composer = |matches: &ArgMatches| {
-        let patches: Vec<PathBuf> = matches.get_many("patch").into_iter().flatten().cloned().collect();
-        Composer::new(library.clone(), profile, &patches).in_workspace(&std::env::current_dir().unwrap_or_default())
-    };
+    let composer = |matches: &ArgMatches| composer(&library, profile, &patches(matches));
 
     if is_dump {
         let matches = launcher().try_get_matches_from(&arguments)?;
@@ -52,7 +49,9 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
             let shell = matches.get_one("shell").copied().unwrap_or(Shell::Bash);
             clap_complete::generate(shell, &mut root(&library), "tenon", &mut printed);
         }
-        Some(("plugin", matches)) => return Ok(Request::Author(author::Command::from_arg_matches(matches)?)),
+        Some(("plugin", matches)) => {
+            return Ok(Request::Plugin(plugin::Arguments::from_arg_matches(matches)?, patches(matches)));
+        }
         Some(("man", _)) => clap_mangen::Man::new(root(&library)).render(&mut printed)?,
         Some((name, _)) => {
             return Err(command.error(ErrorKind::ArgumentConflict, format!("put `{name}` before its options")).into());
@@ -64,6 +63,14 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
         }
     }
     Ok(Request::Print(printed))
+}
+
+pub fn composer(library: &Library, profile: &str, patches: &[PathBuf]) -> Composer {
+    Composer::new(library.clone(), profile, patches).in_workspace(&std::env::current_dir().unwrap_or_default())
+}
+
+fn patches(matches: &ArgMatches) -> Vec<PathBuf> {
+    matches.get_many("patch").into_iter().flatten().cloned().collect()
 }
 
 /// Removes `--profile NAME`, or a command that stands for it, from the leading arguments. Returns
@@ -123,9 +130,8 @@ fn root(library: &Library) -> Command {
         .arg(profile.exclusive(true).help("Start this profile; it comes before the profile's own arguments"))
         .subcommands(commands)
         .subcommand(
-            author::Command::augment_subcommands(Command::new("plugin"))
-                .about("Write plugins")
-                .subcommand_required(true),
+            plugin::Arguments::augment_args(Command::new("plugin"))
+                .about("Write, examine, install and replace plugins"),
         )
         .subcommand(Command::new("completions").about("Print a completion script for your shell").arg(shell))
         .subcommand(Command::new("man").about("Print the manual page"))

@@ -2,8 +2,10 @@
 
 mod arguments;
 mod author;
+mod control;
 mod diagnostics;
 mod options;
+mod plugin;
 mod run;
 mod shipped;
 
@@ -35,9 +37,9 @@ fn main() {
 fn serve(arguments: Vec<std::ffi::OsString>) -> Result<u8> {
     let home = Home::from_env()?;
     let library = Library { home: home.clone(), shipped: shipped::files() };
-    match arguments::parse(library, arguments)? {
+    match arguments::parse(library.clone(), arguments)? {
         Request::Print(text) => Ok(std::io::stdout().write_all(&text).map(|()| 0)?),
-        Request::Author(command) => author::run(command, &home),
+        Request::Plugin(arguments, patches) => plugin::run(library, arguments, patches),
         Request::Start { composer, options } => block_on(run::run(home, composer, options)),
     }
 }
@@ -51,6 +53,7 @@ fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
 }
 
 fn exit(code: u8) -> ! {
+    control::close();
     tenon_os::terminal::restore();
     std::process::exit(code.into())
 }

@@ -100,8 +100,16 @@ pub struct Origin {
     /// Where it was inserted, then each patch that changed it.
     pub(crate) places: Vec<Place>,
     pub(crate) config: Option<Arc<Node>>,
+    pub(crate) unfilled_config: Option<Value>,
     /// The user's file in which a further patch would have the last word.
     pub patch_file: Option<PathBuf>,
+}
+
+impl Origin {
+    /// The row's configuration with no variable's value in it, so that it can be shown.
+    pub fn written_config(&self) -> Value {
+        self.unfilled_config.clone().unwrap_or_else(|| Value::Object(Default::default()))
+    }
 }
 
 impl PartialEq for Origin {

@@ -296,6 +296,7 @@ impl Draft {
             origin: Origin {
                 places: self.places.clone(),
                 config: config.map(Arc::new),
+                unfilled_config: self.given("config").map(Node::json),
                 patch_file: Some(self.patch_file.clone()),
             },
         })

@@ -7,6 +7,7 @@ mod call;
 mod error;
 mod imports;
 mod live;
+mod manage;
 mod plugin;
 mod tree;
 
@@ -26,6 +27,7 @@ use call::{Cancel, Frame, Payload, Scope, invoke};
 pub use error::{Error, Kind, Result};
 pub use imports::is_open;
 use live::Agent;
+pub use manage::{Request, Review, describe_grant};
 use plugin::{APP, Loader};
 pub use plugin::{Contract, Interface, OnCompile, Plugin, Registration, Shape, Shipped, Source, Version, WIT_VERSION};
 use tree::change::Occasion;
@@ -56,6 +58,8 @@ pub struct Kernel {
     tree: RwLock<Arc<Tree>>,
     /// Held by whoever builds the next tree.
     changing: tokio::sync::Mutex<()>,
+    /// Held from reading the patch files until what they say is applied.
+    managing: tokio::sync::Mutex<()>,
     agents: Mutex<HashMap<String, Arc<Agent>>>,
     instances: Arc<Semaphore>,
     admission: Semaphore,
@@ -85,6 +89,7 @@ impl Kernel {
             outgoing: Default::default(),
             tree: RwLock::default(),
             changing: tokio::sync::Mutex::default(),
+            managing: tokio::sync::Mutex::default(),
             agents: Mutex::default(),
             instances: Arc::new(Semaphore::new(MAX_INSTANCES)),
             admission: Semaphore::new(MAX_RUNNING),

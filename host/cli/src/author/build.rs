@@ -11,7 +11,7 @@ use tenon_compose::Home;
 use wasm_encoder::{ComponentSection, CustomSection};
 
 use super::kit::{self, KIT, WORLD};
-use super::{Language, Project, write_if_changed};
+use super::{Language, Project, quickjs, write_if_changed};
 use crate::diagnostics::say;
 
 const TARGET: &str = "wasm32-wasip2";
@@ -30,7 +30,11 @@ pub fn build(project: &Project, home: &Home, progress: Progress) -> Result<()> {
     let component = match project.language {
         Language::Rust => rust(project, progress)?,
         Language::Python => script(project, |output| python(project, home, output))?,
-        Language::Js => script(project, |output| javascript(project, home, output))?,
+        Language::Js => {
+            let mut component = script(project, |output| javascript(project, home, output))?;
+            quickjs::release_borrows_in_time(&mut component)?;
+            component
+        }
     };
     write_if_changed(&project.component(&project.root), &component)
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod kit;
+mod quickjs;
 mod scenario;
 mod watch;
 

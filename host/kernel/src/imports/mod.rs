@@ -16,6 +16,7 @@ mod keep;
 mod log;
 pub(crate) mod output;
 pub(crate) mod processes;
+mod plugins;
 mod registry;
 mod sessions;
 mod settings;
@@ -75,6 +76,7 @@ pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     files::link(linker)?;
     processes::link(linker)?;
     stdio::link(linker)?;
+    plugins::link(linker)?;
     Ok(())
 }
 

@@ -81,6 +81,31 @@ impl Kernel {
         occasion: Occasion,
     ) -> Result<()> {
         let tree = self.tree();
+        let next = self.plan(&tree, level, preset, rows, occasion).await;
+        next.judge(&tree, level, occasion)?;
+        self.switch(next).await;
+        Ok(())
+    }
+
+    /// The tree that a start with these rows would give. Nothing in it is started.
+    pub(crate) async fn rehearse(self: &Arc<Self>, rows: Vec<Row>) -> Tree {
+        self.plan(&Tree::default(), Level::Global, None, rows, Occasion::Start).await
+    }
+
+    /// Fails as `apply(after)` would in a kernel that had started with `before`.
+    pub(crate) async fn rehearse_change(self: &Arc<Self>, before: Vec<Row>, after: Vec<Row>) -> Result<()> {
+        let tree = self.rehearse(before).await;
+        self.plan(&tree, Level::Global, None, after, Occasion::Live).await.judge(&tree, Level::Global, Occasion::Live)
+    }
+
+    async fn plan(
+        self: &Arc<Self>,
+        tree: &Tree,
+        level: Level,
+        preset: Option<Arc<Preset>>,
+        rows: Vec<Row>,
+        occasion: Occasion,
+    ) -> Tree {
         let old = tree.layers.get(&level).cloned().unwrap_or_default();
         let known: HashMap<_, _> = old.slots.iter().map(|slot| (&slot.spec.id, slot)).collect();
         let slots = rows.into_iter().map(|spec| {
@@ -106,9 +131,7 @@ impl Kernel {
             .await;
             next = tree.with(level, preset, slots);
         }
-        next.judge(&tree, level, occasion)?;
-        self.switch(next).await;
-        Ok(())
+        next
     }
 
     async fn prepare(

@@ -38,7 +38,11 @@ pub struct RowReport {
 impl Kernel {
     /// The global rows in their order, then each mounted preset's.
     pub fn rows(&self) -> Vec<RowReport> {
-        let (tree, agents) = (self.tree(), self.agents());
+        self.report(&self.tree())
+    }
+
+    pub(crate) fn report(&self, tree: &Tree) -> Vec<RowReport> {
+        let agents = self.agents();
         let report = |level: Level, layer: &Layer, slot: &Slot| {
             let id = &slot.spec.id;
             let mount = layer.active.get(id);

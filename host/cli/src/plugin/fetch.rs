@@ -1,0 +1,89 @@
+//! A component's bytes, from a file or a URL. They are read once, so what is shown is what is installed.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::TryStreamExt;
+use sha2::{Digest, Sha256};
+use tenon_os::http::{Client, Options, Request, parse_url};
+
+pub const MAX_COMPONENT: usize = 128 << 20;
+const MAX_REDIRECTS: usize = 5;
+const QUIET_TIME: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// A .wasm file, or its https URL
+    #[arg(value_name = "FILE")]
+    pub place: String,
+    /// Refuse it unless it has this hash
+    #[arg(long, value_name = "HEX")]
+    sha256: Option<String>,
+}
+
+impl Source {
+    /// Otherwise it may be the id of a row.
+    pub fn is_component(&self) -> bool {
+        !tenon_compose::is_name(&self.place) || Path::new(&self.place).is_file()
+    }
+
+    pub async fn read(&self) -> Result<Vec<u8>> {
+        let component = if self.place.contains("://") { self.download().await } else { self.open() };
+        let component = component.with_context(|| format!("cannot read {}", self.place))?;
+        if let Some(expected) = &self.sha256 {
+            let found = format!("{:x}", Sha256::digest(&component));
+            ensure!(
+                found.eq_ignore_ascii_case(expected.trim()),
+                "{} has the SHA-256 {found}, not {expected}",
+                self.place
+            );
+        }
+        Ok(component)
+    }
+
+    fn open(&self) -> Result<Vec<u8>> {
+        let stat = std::fs::metadata(&self.place)?;
+        ensure!(!stat.is_dir(), "it is a folder; name the .wasm file that `tenon plugin build` makes");
+        ensure!(stat.is_file() && stat.len() <= MAX_COMPONENT as u64, "a plugin is a regular file of at most 128 MiB");
+        Ok(std::fs::read(&self.place)?)
+    }
+
+    async fn download(&self) -> Result<Vec<u8>> {
+        let ca_file = std::env::var_os("TENON_CA_FILE").filter(|path| !path.is_empty()).map(Into::into);
+        let (client, mut url) = (Client::new(Options { ca_file, ..Options::default() }), parse_url(&self.place)?);
+        for _ in 0..=MAX_REDIRECTS {
+            ensure!(
+                url.scheme() == "https" || self.sha256.is_some(),
+                "anyone on the way can change what comes over http; use https, or give --sha256"
+            );
+            let (headers, secrets, body) = Default::default();
+            let request = Request {
+                method: "GET".into(),
+                url: url.clone(),
+                headers,
+                secrets,
+                body,
+                timeout: Some(QUIET_TIME),
+                public_only: false,
+            };
+            let response = client.send(request).await?;
+            if let (300..400, Some((_, target))) =
+                (response.status, response.headers.iter().find(|(name, _)| name == "location"))
+            {
+                url = parse_url(url.join(target)?.as_str())?;
+                continue;
+            }
+            ensure!(response.status == 200, "the server answered {}", response.status);
+            let (mut body, mut component) = (std::pin::pin!(response.body.read_ahead()), Vec::new());
+            while let Some(bytes) =
+                tokio::time::timeout(QUIET_TIME, body.try_next()).await.context("the download stalled")??
+            {
+                component.extend_from_slice(&bytes);
+                ensure!(component.len() <= MAX_COMPONENT, "it is over the limit of 128 MiB");
+            }
+            return Ok(component);
+        }
+        bail!("it redirects more than {MAX_REDIRECTS} times")
+    }
+}

@@ -1,0 +1,292 @@
+//! Examining, installing and replacing plugins, for the command line and for `host/plugins` alike.
+//!
+//! The patch files are the only record. A change is an edit to one of them, which is composed and
+//! tried first, and saved only if it works. A kernel with no rows tries it without starting any.
+
+mod follow;
+mod listing;
+mod review;
+mod words;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tenon_compose::{Change, Composition, Edit, PluginRef, Row, is_name, literal, replace_file, suggest, written_path};
+
+pub use review::Review;
+pub use words::describe_grant;
+
+use crate::tree::Level;
+use crate::{Error, Kernel, Kind, Result};
+
+/// `Inspect`, `Add` and `Swap` come with a component. A `config` is as a patch file would give it.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Request {
+    Rows,
+    Presets,
+    /// Applies the files as they are now.
+    Reload,
+    Inspect {
+        row: Option<String>,
+    },
+    Describe {
+        row: String,
+    },
+    Add {
+        id: Option<String>,
+        config: Option<Value>,
+        required: bool,
+        only_this_profile: bool,
+    },
+    Swap {
+        row: String,
+        config: Option<Value>,
+        widen: bool,
+    },
+    Remove {
+        row: String,
+    },
+    Amend {
+        row: String,
+        disabled: Option<bool>,
+        config: Option<Value>,
+    },
+    RollBack {
+        row: String,
+    },
+}
+
+type Keys = Vec<(&'static str, Value)>;
+
+impl Kernel {
+    /// Runs to its end even if the caller stops waiting, as a caller that swaps itself does.
+    pub async fn manage(self: &Arc<Self>, request: Request, component: Vec<u8>) -> Result<Value> {
+        let kernel = self.clone();
+        tokio::spawn(async move { kernel.serve(request, &component).await }).await.map_err(std::io::Error::from)?
+    }
+
+    async fn serve(self: &Arc<Self>, request: Request, component: &[u8]) -> Result<Value> {
+        let reads =
+            matches!(request, Request::Rows | Request::Presets | Request::Inspect { .. } | Request::Describe { .. });
+        let _managing = if reads { None } else { Some(self.managing.lock().await) };
+        let compose = || self.composer.compose();
+        match request {
+            Request::Rows => Ok(self.reports().await?.iter().map(|row| self.row_json(row)).collect()),
+            Request::Presets => Ok(self.presets_json()),
+            Request::Reload => self.apply(compose()?.rows).await.map(|()| Value::Null),
+            Request::Inspect { row: None } => {
+                Ok(json!(self.review(component, &compose().unwrap_or_default(), None)?))
+            }
+            Request::Inspect { row: Some(id) } => {
+                let composition = compose()?;
+                Ok(json!(self.review(component, &composition, Some(find(&composition, &id)?))?))
+            }
+            Request::Describe { row } => {
+                let composition = compose()?;
+                let row = find(&composition, &row)?;
+                let component = self.source(&row.plugin).and_then(|source| Ok(source.read()?.into_owned()));
+                let component = component.map_err(|error| Error::bad_plugin(format!("plugin `{}` {error}", row.id)))?;
+                Ok(json!(self.review(&component, &composition, Some(row))?))
+            }
+            Request::Add { id, config, required, only_this_profile } => {
+                let file = if only_this_profile {
+                    self.home.profile_patch(self.composer.profile())
+                } else {
+                    self.home.patch()
+                };
+                let keys = [config.map(|config| ("config", config)), required.then(|| ("required", json!(true)))];
+                self.add(component, id, file, keys.into_iter().flatten().collect()).await
+            }
+            Request::Swap { row, config, widen } => self.swap(component, &row, config, widen).await,
+            Request::Remove { row } => self.remove(&row).await,
+            Request::Amend { row, disabled, config } => {
+                let keys =
+                    [disabled.map(|disabled| ("disabled", json!(disabled))), config.map(|config| ("config", config))];
+                let file = self.last_word(find(&compose()?, &row)?)?;
+                self.commit(&row, vec![(file, Change::Amend(keys.into_iter().flatten().collect()))]).await
+            }
+            Request::RollBack { row } => self.restore(&row).await,
+        }
+    }
+
+    async fn add(
+        self: &Arc<Self>,
+        component: &[u8],
+        id: Option<String>,
+        file: PathBuf,
+        mut keys: Keys,
+    ) -> Result<Value> {
+        let composition = self.composer.compose()?;
+        let review = self.review(component, &composition, None)?;
+        let id = id.unwrap_or_else(|| review.name.clone());
+        if !is_name(&id) {
+            return Err(invalid(format!(
+                "{id:?} cannot be a row's id; give one of lower-case letters, digits and `-`"
+            )));
+        }
+        if composition.rows.iter().any(|row| row.id == id) {
+            let message = format!(
+                "there is a row `{id}` already; replace its plugin with `tenon plugin swap`, or give another id"
+            );
+            return Err(Error::new(Kind::Conflict, "ROW_EXISTS", message));
+        }
+        keys.extend((!review.asks.is_empty()).then(|| ("grant", literal(&json!(review.asks)))));
+        self.install(component, &review, &id, file, keys, Change::Insert).await
+    }
+
+    async fn swap(self: &Arc<Self>, component: &[u8], id: &str, config: Option<Value>, widen: bool) -> Result<Value> {
+        let composition = self.composer.compose()?;
+        let row = find(&composition, id)?;
+        let review = self.review(component, &composition, Some(row))?;
+        let more = review.asks.without(&row.grant);
+        if !more.is_empty() && !widen {
+            let message =
+                format!("the new plugin asks for more than row `{id}` is granted: it {}", review.widens.join("; it "));
+            return Err(Error::new(Kind::Denied, "WIDER_GRANT", message));
+        }
+        let keys =
+            [config.map(|config| ("config", config)), (!more.is_empty()).then(|| ("grant", row.grant.widened(&more)))];
+        self.install(component, &review, id, self.last_word(row)?, keys.into_iter().flatten().collect(), Change::Amend)
+            .await
+    }
+
+    /// Keeps the component under its hash, so that no version overwrites one that may be serving.
+    async fn install(
+        self: &Arc<Self>,
+        component: &[u8],
+        review: &Review,
+        id: &str,
+        file: PathBuf,
+        keys: Keys,
+        change: fn(Keys) -> Change,
+    ) -> Result<Value> {
+        let path = self.installed().join(format!("{id}-{:.16}.wasm", review.sha256));
+        let was_there = std::fs::read(&path).is_ok_and(|present| present == component);
+        if !was_there {
+            replace_file(&path, component)?;
+        }
+        let pinned = vec![("plugin", written_path(&file, &path)), ("sha256", json!(review.sha256))];
+        let outcome = self.commit(id, vec![(file, change([pinned, keys].concat()))]).await;
+        if outcome.is_err() && !was_there {
+            let _ = std::fs::remove_file(&path);
+        }
+        outcome
+    }
+
+    async fn remove(self: &Arc<Self>, id: &str) -> Result<Value> {
+        let mut changes = Vec::new();
+        for file in self.composer.patch_files() {
+            if (Edit { file: file.clone(), id: id.into(), change: Change::Remove }).finds_row()? {
+                changes.push((file, Change::Remove));
+            }
+        }
+        if changes.is_empty() {
+            self.last_word(find(&self.composer.compose()?, id)?)?;
+            return Err(invalid(format!(
+                "row `{id}` comes with tenon; to switch it off, run `tenon plugin disable {id}`"
+            )));
+        }
+        // The row may be the very thing that keeps the files from composing.
+        let row =
+            self.composer.compose().ok().and_then(|composition| composition.rows.into_iter().find(|row| row.id == id));
+        let outcome = self.commit(id, changes).await?;
+        let in_use = |plugin: &PluginRef| {
+            let mut compositions = self.composer.all_profiles().filter_map(|composer| composer.compose().ok());
+            compositions.any(|composition| composition.rows.iter().any(|row| row.plugin == *plugin))
+        };
+        if let Some(plugin @ PluginRef::File(path)) = row.as_ref().map(|row| &row.plugin)
+            && path.parent() == Some(&self.installed())
+            && row
+                .as_ref()
+                .and_then(|row| row.sha256.as_ref())
+                .is_some_and(|pin| path.ends_with(format!("{id}-{pin:.16}.wasm")))
+            && !in_use(plugin)
+        {
+            let _ = std::fs::remove_file(path);
+        }
+        Ok(outcome)
+    }
+
+    /// Rolls back, and makes the patch file agree, so that the next start does not undo it.
+    async fn restore(self: &Arc<Self>, id: &str) -> Result<Value> {
+        let composition = self.composer.compose()?;
+        let row = find(&composition, id)?;
+        let serving = || Some(self.tree().layers.get(&Level::Global)?.active.get(id)?.version.spec.clone());
+        // One that kept trapping has been rolled back already, but only in this process.
+        if serving().is_none_or(|serving| serving.plugin == row.plugin) {
+            self.roll_back(id).await?;
+        }
+        let Some(earlier) = serving().filter(|earlier| earlier != row) else { return self.outcome(id, &[]).await };
+        let file = self.last_word(row)?;
+        let plugin = match &earlier.plugin {
+            PluginRef::File(path) => written_path(&file, path),
+            PluginRef::Shipped(name) => json!(name),
+        };
+        let mut keys = vec![("plugin", plugin), ("sha256", json!(earlier.sha256))];
+        keys.extend((earlier.grant != row.grant).then(|| ("grant", earlier.grant.widened(&Default::default()))));
+        keys.extend((earlier.config != row.config).then(|| ("config", earlier.origin.written_config())));
+        self.commit(id, vec![(file, Change::Amend(keys))]).await
+    }
+
+    async fn commit(self: &Arc<Self>, id: &str, changes: Vec<(PathBuf, Change)>) -> Result<Value> {
+        let edits: Vec<_> = changes.into_iter().map(|(file, change)| Edit { file, id: id.into(), change }).collect();
+        // The home's patch file serves every profile, and must not break one.
+        for composer in self.composer.all_profiles().skip(1).filter(|composer| composer.compose().is_ok()) {
+            composer.with_edits(&edits).compose()?;
+        }
+        let (before, after) = (self.composer.compose(), self.composer.with_edits(&edits).compose()?);
+        match &before {
+            _ if self.is_live() => self.apply(after.rows).await?,
+            Ok(before) => self.rehearse_change(before.rows.clone(), after.rows).await?,
+            Err(_) => {}
+        }
+        if let Err(error) = edits.iter().try_for_each(Edit::save) {
+            if self.is_live() {
+                self.apply(before?.rows).await?;
+            }
+            return Err(error.into());
+        }
+        self.outcome(id, &edits).await
+    }
+
+    async fn outcome(self: &Arc<Self>, id: &str, edits: &[Edit]) -> Result<Value> {
+        let reports = self.reports().await?;
+        let mut outcome = match reports.iter().find(|row| row.spec.id == id && row.preset.is_none()) {
+            Some(row) => self.row_json(row),
+            None => json!({ "id": id, "status": "removed" }),
+        };
+        outcome["files"] = edits.iter().map(|edit| edit.file.to_string_lossy()).collect();
+        Ok(outcome)
+    }
+
+    /// The file in which a change to the row takes effect.
+    fn last_word(&self, row: &Row) -> Result<PathBuf> {
+        let file = row.origin.patch_file.clone().unwrap_or_else(|| self.home.patch());
+        if !self.composer.patch_files().contains(&file) {
+            let remedy = "edit that file, then run `tenon plugin trust`";
+            return Err(invalid(format!("row `{}` is set by the workspace, in {}; {remedy}", row.id, file.display())));
+        }
+        Ok(file)
+    }
+
+    fn installed(&self) -> PathBuf {
+        self.home.root().join("plugins")
+    }
+
+    fn is_live(&self) -> bool {
+        self.tree().mounts().next().is_some()
+    }
+}
+
+fn find<'a>(composition: &'a Composition, id: &str) -> Result<&'a Row> {
+    composition.rows.iter().find(|row| row.id == id).ok_or_else(|| {
+        let remedy = suggest(id, composition.rows.iter().map(|row| &row.id));
+        Error::new(Kind::NotFound, "NO_ROW", format!("no row has the id `{id}`; {remedy}"))
+    })
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(Kind::Invalid, "BAD_CHANGE", message)
+}
