@@ -57,7 +57,10 @@ impl Sessions {
         let types = TypeFilter::new(SEARCHED.iter().filter(|kind| query.types.is_empty() || query.types.matches(kind)));
         self.settled(move |sessions| {
             let listings = sessions.store().list(&query.among, 0, usize::MAX)?;
-            let proposed = sessions.0.index.propose(sessions.store(), &listings, &needle)?;
+            let proposed = sessions.0.index.propose(sessions.store(), &listings, &needle).unwrap_or_else(|error| {
+                tracing::warn!("searching without the index, which is slower: {error}");
+                vec![None; listings.len()]
+            });
             let mut hits = Vec::new();
             for (listing, seqs) in listings.iter().zip(proposed) {
                 let max = query.per_session.min(query.max - hits.len());

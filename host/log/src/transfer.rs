@@ -12,7 +12,7 @@ use crate::fold::{Fold, Sent};
 use crate::frame::{self, Batch, ZSTD_MAGIC};
 use crate::run::Run;
 use crate::state::State;
-use crate::store::Direction;
+use crate::store::{Direction, find};
 use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Sessions, Summary, TypeFilter, dsh};
 
 const EXPORT_PAGE_BYTES: usize = 1 << 20;
@@ -106,7 +106,11 @@ impl Sessions {
         cwd: Option<String>,
     ) -> Result<Summary> {
         let summary = self.blocking(move |sessions| {
-            let batch = read_log(&decompress(log.as_ref())?, id, cwd)?;
+            let is_named = id.is_some();
+            let mut batch = read_log(&decompress(log.as_ref())?, id, cwd)?;
+            if !is_named {
+                batch.info.id = sessions.id_for(&batch)?;
+            }
             let _lease = sessions.claim(&batch.info.id)?;
             let Batch { info, title, updated_at, seqs, .. } = &batch;
             let summary = Summary {
@@ -122,6 +126,20 @@ impl Sessions {
         let summary = summary.await?;
         self.0.writer.sync().await?;
         Ok(summary)
+    }
+
+    /// The log's own id, with a number added if another session has that. One that is here already stays a conflict.
+    fn id_for(&self, log: &Batch) -> Result<String> {
+        let (mut id, mut number) = (log.info.id.clone(), 1);
+        while let Some(found) = find(self.store(), &id)?.map(|listing| self.summary(listing)) {
+            if found.info.created_at == log.info.created_at && found.title == log.title && found.events >= log.seqs.end
+            {
+                break;
+            }
+            number += 1;
+            id = format!("{}-{number}", &log.info.id[..log.info.id.floor_char_boundary(190)]);
+        }
+        Ok(id)
     }
 }
 
@@ -152,9 +170,11 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
     let header = lines.next().and_then(|(_, line)| serde_json::from_slice::<Value>(line).ok());
     let header = header.filter(|header| header["type"] == "session");
     let header = header.ok_or_else(|| unreadable(r#"its first line must be a header with "type":"session""#))?;
-    let from_dsh = header["version"] == 0;
-    if !from_dsh && header["version"] != FORMAT_VERSION {
-        return Err(Error::unsupported("the log", &header["version"], FORMAT_VERSION));
+    let version =
+        header["version"].as_u64().ok_or_else(|| unreadable("its header needs a whole number as `version`"))?;
+    let from_dsh = version == 0;
+    if version > FORMAT_VERSION.into() {
+        return Err(Error::unsupported("the log", version, FORMAT_VERSION));
     }
     let found: Info = serde_json::from_value(header).map_err(|cause| unreadable(format!("line 1: {cause}")))?;
     let mut upgrade = from_dsh.then(|| dsh::Upgrade::new(&found.id));

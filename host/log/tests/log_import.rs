@@ -102,6 +102,9 @@ async fn a_bad_log_is_refused_with_its_line_and_nothing_is_stored() {
     }
     assert!(sessions.list(Default::default(), 0, 9).await.unwrap().is_empty());
     sessions.import(log.clone(), None, None).await.unwrap();
+    let namesake = log.replace(r#""createdAt":1"#, r#""createdAt":2"#);
+    assert_eq!(sessions.import(namesake.clone(), None, None).await.unwrap().info.id, "old-2");
+    assert_eq!(sessions.import(namesake, None, None).await.unwrap_err().code, "SESSION_ALREADY_EXISTS");
     assert_eq!(sessions.import(log, None, None).await.unwrap_err().code, "SESSION_ALREADY_EXISTS");
 }
 

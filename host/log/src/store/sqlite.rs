@@ -88,8 +88,8 @@ impl SqliteStore {
         }
     }
 
-    fn connect(&self) -> Result<Connection, Fault> {
-        let db = Connection::open_with_flags(&self.path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+    fn connect(&self, path: &Path) -> Result<Connection, Fault> {
+        let db = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
         if self.is_in_memory() {
             db.execute_batch(SCHEMA)?;
             return Ok(db);
@@ -125,7 +125,7 @@ impl SqliteStore {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
         let result = match slot {
             Some(db) => work(db),
-            None => self.connect().and_then(|db| work(slot.insert(db))),
+            None => self.connect(&self.path).and_then(|db| work(slot.insert(db))),
         };
         result.map_err(|fault| match fault {
             Fault::Log(error) => error,
@@ -145,7 +145,28 @@ impl SqliteStore {
         if slot.is_none() && !self.path.try_exists().map_err(|cause| Error::storage(&self.path, cause))? {
             return Ok(T::default());
         }
-        self.using(&mut slot, work)
+        if slot.is_none() {
+            *slot = self.connect(&self.path).ok();
+        }
+        match slot.is_none().then(|| self.connect_frozen()).flatten() {
+            Some(frozen) => self.using(&mut Some(frozen), work),
+            None => self.using(&mut slot, work),
+        }
+    }
+
+    /// Even a reader makes files beside the database, which a full or read-only disk refuses. With
+    /// nothing in the WAL, it can do without them.
+    fn connect_frozen(&self) -> Option<Connection> {
+        if self.wal().metadata().is_ok_and(|wal| wal.len() > 0) {
+            return None;
+        }
+        let escaped: String =
+            self.path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        self.connect(Path::new(&format!("file:{escaped}?immutable=1"))).ok()
+    }
+
+    fn wal(&self) -> PathBuf {
+        self.dir.join("sessions.db-wal")
     }
 
     /// One transaction, which may wait for other processes and for the disk.
@@ -251,7 +272,7 @@ impl Store for SqliteStore {
     }
 
     fn sync(&self) -> Result<()> {
-        match File::open(self.dir.join("sessions.db-wal")).and_then(|wal| wal.sync_data()) {
+        match File::open(self.wal()).and_then(|wal| wal.sync_data()) {
             // SQLite syncs the database before it removes the WAL.
             Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(Error::storage(&self.path, cause)),
             _ => Ok(()),

@@ -34,7 +34,8 @@ pub fn run(options: &Options) -> Result<u8> {
         ));
     }
     let code = each(&paths, |path| {
-        import(path, options).map_err(|error| error.context(if path == "-" { "standard input" } else { path }))
+        let name = if path == "-" { "standard input" } else { path };
+        import(path, options).map_err(|error| if error.message.starts_with(name) { error } else { error.context(name) })
     })?;
     if paths.len() > 1 {
         // Searching brings the index up to date, which is better done now than when the user is waiting for an answer.
