@@ -27,14 +27,14 @@ pub struct Call {
 pub struct Feed {
     agent: Arc<Agent>,
     types: TypeFilter,
-    /// The next seq, and the job's state as it was last reported.
-    seen: Mutex<(u64, Activity)>,
+    /// The next seq, and the job's state as it was last reported. The first read reports it without waiting.
+    seen: Mutex<(u64, Option<Activity>)>,
 }
 
 impl Feed {
     fn has_news(&self) -> bool {
         let (cursor, activity) = *self.seen.lock();
-        self.agent.log.has_since(cursor, &self.types) || *self.agent.activity.borrow() != activity
+        self.agent.log.has_since(cursor, &self.types) || Some(*self.agent.activity.borrow()) != activity
     }
 
     async fn ready(&self) {
@@ -48,13 +48,14 @@ impl Feed {
         let (cursor, reported) = &mut *self.seen.lock();
         let (log, before) = (&self.agent.log, *self.agent.activity.borrow());
         let events = log.advance(cursor, &self.types, max.max(1))?;
-        if events.is_empty() && !log.is_live() && (before.running, before.runs) == (reported.running, reported.runs) {
+        let is_known = reported.is_none_or(|known| (before.running, before.runs) == (known.running, known.runs));
+        if events.is_empty() && !log.is_live() && is_known {
             return Err(self.agent.closed());
         }
         // The job's state counts only once everything that led to it has been delivered.
         let settled = !log.has_since(*cursor, &self.types) && *self.agent.activity.borrow() == before;
         if settled {
-            *reported = before;
+            *reported = Some(before);
         }
         Ok(log::Update { events: typed(events), idle: settled && !before.running })
     }
@@ -170,7 +171,7 @@ impl log::HostSession for Guest {
 
     async fn follow(&mut self, this: Resource<Agent>, start: u64, types: Vec<String>) -> Result<Resource<Feed>> {
         let (agent, types) = (self.get(&this)?, self.readable(&types)?);
-        let seen = Mutex::new((start, *agent.activity.borrow()));
+        let seen = Mutex::new((start, None));
         self.give(Feed { agent, types, seen })
     }
 
