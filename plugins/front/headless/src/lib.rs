@@ -75,6 +75,7 @@ impl Run {
             return Ok(Self { session: kept.value.get(0)?, state: kept.value.parse()? });
         }
         let task = read_task(&options.task)?;
+        options.launch.ensure_model()?;
         let tenon_front::Opened { session, start } = options.launch.open()?;
         if options.json {
             print(&(tenon_front::header_json(&session.info()) + "\n"))?;
@@ -115,7 +116,7 @@ impl Run {
         let mut progress = if self.state.json { None } else { Progress::on_terminal() };
         let types: &[&str] = match &progress {
             _ if self.state.json => &["*"],
-            Some(_) => &[&Item::TYPES[..], &["approval/*"]].concat(),
+            Some(_) => &Item::TYPES,
             None => &["turn/end"],
         };
         let feed = self.session.follow(self.state.shown, &Vec::from_iter(types.iter().map(|name| name.to_string())))?;
@@ -134,6 +135,9 @@ impl Run {
             }
             self.state.shown = update.events.last().map_or(self.state.shown, |event| event.seq + 1);
             if update.idle {
+                if let Some(progress) = &mut progress {
+                    progress.sum_up(&self.session, self.state.start)?;
+                }
                 return Ok(());
             }
         }
@@ -207,7 +211,7 @@ fn print(text: &str) -> Result<()> {
 
 fn complain(message: &str) {
     // With stderr gone, the exit code is all that is left to say it.
-    let _ = stdio::stderr().write(format!("tenon: {}\n", scrub(message)).as_bytes());
+    let _ = stdio::stderr().write(format!("error: {}\n", scrub(message)).as_bytes());
 }
 
 fn is_swapped() -> bool {

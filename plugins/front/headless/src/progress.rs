@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use serde_json::Value;
 use tenon_front::text::{one_line, scrub};
-use tenon_front::{Item, summarize_call};
+use tenon_front::{Item, describe_tally, summarize_call};
+use tenon_sdk::agent::usage::{self, Spending, Tally};
 use tenon_sdk::log::Event;
 use tenon_sdk::stdio::{self, StandardStream};
 use tenon_sdk::tasks::Deadline;
-use tenon_sdk::{Result, context};
+use tenon_sdk::{Result, Session, context};
 
 pub const TICK_MS: u64 = 100;
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -28,8 +28,6 @@ pub struct Progress {
     activity: &'static str,
     /// The end of the line that the model is writing.
     streaming: String,
-    /// What would allow the request for approval that is open.
-    remedy: Option<String>,
     unwritten: String,
 }
 
@@ -45,7 +43,6 @@ impl Progress {
                 tick: None,
                 activity: "starting",
                 streaming: String::new(),
-                remedy: None,
                 unwritten: String::new(),
             }
         })
@@ -53,12 +50,7 @@ impl Progress {
 
     pub fn show(&mut self, events: &[Event]) -> Result<()> {
         let width = stdio::size().map_or(80, |window| window.columns as usize).max(20) - 1;
-        for event in events {
-            match Item::of(event) {
-                Some(item) => self.take(item, width),
-                None => self.take_approval(event),
-            }
-        }
+        events.iter().filter_map(Item::of).for_each(|item| self.take(item, width));
         let tick = self.began.elapsed().as_millis() as u64 / TICK_MS;
         if self.unwritten.is_empty() && self.tick == Some(tick) {
             return Ok(());
@@ -73,6 +65,16 @@ impl Progress {
             text = format!("{ERASE_LINE}{text}\x1b[?7l{}\x1b[?7h\r", self.paint(DIM, &status));
         }
         stdio::stderr().write(text.as_bytes())
+    }
+
+    /// Shows what the turn cost, if one was taken since `start` and a row counts usage.
+    pub fn sum_up(&mut self, session: &Session, start: u64) -> Result<()> {
+        if session.last("turn/start")?.is_some_and(|turn| turn.seq >= start)
+            && let Ok(Spending { turn: turn @ Tally { replies: 1.., .. }, .. }) = usage::spent(session)
+        {
+            self.line(DIM, &format!("{:.1?}, {}", self.began.elapsed(), describe_tally(&turn)));
+        }
+        self.show(&[])
     }
 
     fn take(&mut self, item: Item, width: usize) {
@@ -92,20 +94,6 @@ impl Progress {
             Item::Notice(text) => {
                 self.line(YELLOW, &one_line(&text, 400));
                 self.begin("waiting");
-            }
-            _ => {}
-        }
-    }
-
-    /// Nobody can approve anything in this front end, so the user needs to know which option would have.
-    fn take_approval(&mut self, event: &Event) {
-        let data = || event.parse::<Value>().unwrap_or_default();
-        match event.type_.as_str() {
-            "approval/asked" => self.remedy = data()["remedy"].as_str().map(String::from),
-            "approval/decided" if data()["outcome"] == "unavailable" => {
-                if let Some(remedy) = self.remedy.take() {
-                    self.line(YELLOW, &format!("  this needs your approval; to allow it: {}", one_line(&remedy, 400)));
-                }
             }
             _ => {}
         }

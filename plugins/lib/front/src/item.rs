@@ -96,7 +96,7 @@ impl Item {
             }
             "compaction/start" => Self::Notice("summarizing earlier messages to make room".into()),
             "compaction/end" => {
-                Self::Notice(format!("the summary was not used: {}", event.parse::<Value>().ok()?["error"].as_str()?))
+                Self::Notice(format!("nothing was compacted: {}", event.parse::<Value>().ok()?["error"].as_str()?))
             }
             _ => return None,
         })

@@ -32,6 +32,14 @@ pub struct Opened {
 }
 
 impl Launch {
+    /// On a terminal, helps a new user to choose a provider. Call it before raw mode; `llm/setup` may be optional.
+    pub fn ensure_model(&self) -> Result<()> {
+        if self.model.is_some() || !tenon_sdk::stdio::is_terminal(tenon_sdk::stdio::StandardStream::Stdin) {
+            return Ok(());
+        }
+        tenon_sdk::llm::setup::ensure().or_else(|error| if error.is_no_provider() { Ok(()) } else { Err(error) })
+    }
+
     /// Resumes the session that is asked for, or creates one in the launch directory.
     pub fn open(&self) -> Result<Opened> {
         let cwd = context::launch_directory();

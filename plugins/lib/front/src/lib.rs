@@ -4,8 +4,11 @@
 mod envelope;
 mod item;
 mod launch;
+mod meter;
+pub mod output;
 pub mod text;
 
 pub use envelope::{event_json, header_json};
 pub use item::{Ending, Item, summarize_call};
 pub use launch::{Launch, Opened};
+pub use meter::{describe_occupancy, describe_tally};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_sdk::log::{AssistantMessage, SideRequest};
 use tenon_sdk::messages::{Block, CallConfig, Chunk, FinishReason, Message, ModelSource, Source, ToolCall, Usage};
+use tenon_sdk::serde_json::{Value, json};
 use tenon_sdk::streams::Reply;
 use tenon_sdk::{Error, Result, Session, llm::models};
 
@@ -64,6 +65,18 @@ impl Answer {
 
     pub fn text(&self) -> String {
         Block::join_text(&self.content)
+    }
+
+    /// The usage in the shape that the log gives it, for the event that records a side request's outcome.
+    pub fn logged_usage(&self) -> Option<Value> {
+        let usage = self.usage.as_ref()?;
+        Some(json!({
+            "inputTokens": usage.input_tokens,
+            "outputTokens": usage.output_tokens,
+            "cacheReadTokens": usage.cache_read_tokens.unwrap_or(0),
+            "cacheWriteTokens": usage.cache_write_tokens.unwrap_or(0),
+            "reasoningTokens": usage.reasoning_tokens.unwrap_or(0),
+        }))
     }
 
     /// What to log for the model that `config` names.
