@@ -1,4 +1,4 @@
-//! In a release build, builds the plugins and embeds them with the profiles.
+//! In a release build, builds and compiles the plugins and embeds them with the profiles.
 //!
 //! A debug build embeds neither and finds both on disk, so that changing one needs no relink.
 
@@ -6,11 +6,11 @@ use std::env;
 use std::error::Error;
 use std::fmt::Write;
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 const TARGET: &str = "wasm32-wasip2";
 
@@ -42,19 +42,21 @@ fn embed() -> Result<()> {
         return Ok(());
     }
     let (root, out) = (Path::new("../..").canonicalize()?, PathBuf::from(env::var("OUT_DIR")?));
-    for input in ["plugins", "profiles", "wit"] {
+    for input in ["host/pack", "plugins", "profiles", "wit"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     check_target()?;
     // OUT_DIR is TARGET_ROOT/release/build/PACKAGE/out.
     let target_root = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?;
 
-    let mut code = String::from("const PLUGINS: &[(&str, &str, &[u8])] = &[\n");
-    for path in build_plugins(&root, target_root)? {
-        // A copy, so that the hash stays true if the plugins are built again before tenon is.
-        let (name, bytes) = (path.file_stem().unwrap_or_default(), fs::read(&path)?);
-        fs::write(out.join(name), &bytes)?;
-        writeln!(code, "({name:?}, \"{:x}\", include_bytes!({:?})),", Sha256::digest(&bytes), out.join(name))?;
+    let mut code = String::from("static PLUGINS: &[(&str, Packed)] = &[\n");
+    let components = build_plugins(&root, target_root)?;
+    let (folder, hashes) = pack(&root, target_root, &components)?;
+    for (path, sha256) in components.iter().zip(hashes.lines()) {
+        let name = path.file_stem().unwrap_or_default();
+        let [component, compiled] = ["component", "compiled"].map(|part| folder.join(sha256).with_extension(part));
+        let parts = format!("component: include_bytes!({component:?}), compiled: include_bytes!({compiled:?})");
+        writeln!(code, "({name:?}, Packed {{ sha256: {sha256:?}, {parts} }}),")?;
     }
     code.push_str("];\nconst PROFILES: &[(&str, &str)] = &[\n");
     let profiles = root.join("profiles");
@@ -74,14 +76,44 @@ fn check_target() -> Result<()> {
     Ok(())
 }
 
+fn cargo(workspace: &Path, target_root: &Path) -> Result<Command> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo
+        .current_dir(workspace)
+        .stderr(Stdio::inherit())
+        .args(["build", "--workspace", "--target-dir"])
+        .arg(target_root);
+    // These are meant for tenon's own code.
+    cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    Ok(cargo)
+}
+
+/// Compiles and compresses the components. Returns the folder of the results, and a hash a line.
+fn pack(root: &Path, target_root: &Path, components: &[PathBuf]) -> Result<(PathBuf, String)> {
+    // The dev profile, because cargo holds the lock on the release one, and a developer has it built.
+    if !cargo(root, target_root)?.args(["--bin", "tenon-pack"]).status()?.success() {
+        return Err("tenon-pack did not build; run `cargo build --workspace` to see why".into());
+    }
+    // Earlier results stand while the compiler and its settings do.
+    let (target, mut compiler) = (env::var("TARGET")?, DefaultHasher::new());
+    let lock = fs::read_to_string(root.join("Cargo.lock"))?;
+    let wasmtime = lock.lines().skip_while(|line| *line != "name = \"wasmtime\"").nth(1);
+    let sources = files_under(&root.join("host/pack"))?.iter().map(fs::read).collect::<std::io::Result<Vec<_>>>()?;
+    (&target, wasmtime, sources).hash(&mut compiler);
+    let folder = target_root.join(format!("packed/{:016x}", compiler.finish()));
+    let packed =
+        Command::new(target_root.join("debug/tenon-pack")).arg(target).arg(&folder).args(components).output()?;
+    if !packed.status.success() {
+        return Err(format!("a plugin did not compile: {}", String::from_utf8_lossy(&packed.stderr)).into());
+    }
+    Ok((folder, String::from_utf8(packed.stdout)?))
+}
+
 /// The components that cargo says it made, so that a removed plugin's old file is not among them.
 fn build_plugins(root: &Path, target_root: &Path) -> Result<Vec<PathBuf>> {
-    let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(root.join("plugins")).stderr(Stdio::inherit());
-    cargo.args(["build", "--workspace", "--exclude", "tenon-test-*", "--profile", "wasm", "--target", TARGET]);
-    cargo.args(["--message-format", "json-render-diagnostics", "--target-dir"]).arg(target_root);
-    // These are meant for the host's code.
-    cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    let mut cargo = cargo(&root.join("plugins"), target_root)?;
+    cargo.args(["--exclude", "tenon-test-*", "--profile", "wasm", "--target", TARGET]);
+    cargo.args(["--message-format", "json-render-diagnostics"]);
     let built = cargo.output()?;
     if !built.status.success() {
         return Err("the plugins did not build; run `make plugins` to see why".into());

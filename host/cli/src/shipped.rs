@@ -6,6 +6,7 @@ pub use place::{files, plugin};
 mod place {
     use tenon_compose::ShippedFiles;
     use tenon_kernel::Source;
+    use tenon_pack::Packed;
 
     include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 
@@ -15,8 +16,7 @@ mod place {
 
     pub fn plugin(name: &str) -> Option<Source> {
         let stem = name.replace('-', "_");
-        let (_, sha256, bytes) = PLUGINS.iter().find(|(name, ..)| *name == stem)?;
-        Some(Source::Embedded { bytes: (*bytes).into(), sha256: (*sha256).into() })
+        PLUGINS.iter().find(|(name, _)| *name == stem).map(|(_, packed)| Source::Embedded(*packed))
     }
 }
 

@@ -86,7 +86,7 @@ impl Kernel {
             Request::Describe { row } => {
                 let composition = compose()?;
                 let row = find(&composition, &row)?;
-                let component = self.source(&row.plugin).and_then(|source| Ok(source.read()?.into_owned()));
+                let component = self.source(&row.plugin).and_then(|source| source.read());
                 let component = component.map_err(|error| Error::bad_plugin(format!("plugin `{}` {error}", row.id)))?;
                 Ok(json!(self.review(&component, &composition, Some(row))?))
             }

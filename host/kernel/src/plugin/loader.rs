@@ -1,7 +1,6 @@
 //! Turns a row into a version: finds its component, checks it, and learns what it registers. When
 //! nothing has changed, that costs one look at the file and one small read from the cache.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
@@ -10,10 +9,10 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use tenon_compose::{PluginRef, Row};
+use tenon_pack::sha256;
+use wasmtime::Engine;
 use wasmtime::component::{Component, Linker, Val};
-use wasmtime::{Config, Engine};
 
 use super::cache::{Activation, Cache};
 use super::{Contract, LIFECYCLE, Linked, Plugin, Registration, Source, Version};
@@ -41,13 +40,7 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub fn new(cache: &Path, shipped: Shipped, on_compile: OnCompile) -> wasmtime::Result<Self> {
-        let mut config = Config::new();
-        config
-            .epoch_interruption(true)
-            .concurrency_support(false)
-            .native_unwind_info(false)
-            .generate_address_map(false);
-        let engine = Engine::new(&config)?;
+        let engine = Engine::new(&tenon_pack::engine_config())?;
         let mut linker = Linker::new(&engine);
         crate::imports::link(&mut linker)?;
         let ticking = engine.weak();
@@ -147,6 +140,13 @@ impl Loader {
         if let Some(component) = self.cache.component(&self.engine, &plugin.sha256) {
             return Ok(component);
         }
+        // This fails on a processor that lacks what the shipped code uses.
+        if let Source::Embedded(packed) = &plugin.source
+            && let Ok(compiled) = tenon_pack::unpack(packed.compiled)
+            && let Ok(component) = self.install(&plugin.sha256, &compiled)
+        {
+            return Ok(component);
+        }
         let bytes = plugin.source.read()?;
         if sha256(&bytes) != plugin.sha256 {
             return Err(Error::bad_plugin("has changed on disk since it was checked; swap it in, or start again"));
@@ -155,13 +155,16 @@ impl Loader {
         (self.on_compile)(name, true);
         let compiled = self.engine.precompile_component(&bytes);
         (self.on_compile)(name, false);
-        let unfit = |error: wasmtime::Error| Error::bad_plugin(format!("does not compile ({error:#}); build it again"));
-        let compiled = compiled.map_err(unfit)?;
-        self.cache.put_component(&plugin.sha256, &compiled);
+        let component = compiled.and_then(|compiled| self.install(&plugin.sha256, &compiled));
+        component.map_err(|error| Error::bad_plugin(format!("does not compile ({error:#}); build it again")))
+    }
+
+    fn install(&self, sha256: &str, compiled: &[u8]) -> wasmtime::Result<Component> {
+        self.cache.put_component(sha256, compiled);
         // Mapped from the cache, its pages are shared and loaded only when touched.
-        let mapped = self.cache.component(&self.engine, &plugin.sha256);
-        // SAFETY: the engine has just made these bytes.
-        mapped.map_or_else(|| unsafe { Component::deserialize(&self.engine, &compiled) }, Ok).map_err(unfit)
+        let mapped = self.cache.component(&self.engine, sha256);
+        // SAFETY: the bytes come from this engine, or from the build of this binary.
+        mapped.map_or_else(|| unsafe { Component::deserialize(&self.engine, compiled) }, Ok)
     }
 }
 
@@ -169,7 +172,7 @@ impl Source {
     /// Changes whenever the bytes may have.
     fn identity(&self) -> Result<String> {
         match self {
-            Self::Embedded { sha256, .. } => Ok(sha256.to_string()),
+            Self::Embedded(packed) => Ok(packed.sha256.into()),
             Self::File(path) => {
                 let file = metadata(path)?;
                 Ok(format!("{} {} {} {}.{}", file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
@@ -177,10 +180,10 @@ impl Source {
         }
     }
 
-    pub fn read(&self) -> Result<Cow<'_, [u8]>> {
+    pub fn read(&self) -> Result<Vec<u8>> {
         match self {
-            Self::Embedded { bytes, .. } => Ok(Cow::Borrowed(bytes)),
-            Self::File(path) => metadata(path).and_then(|_| std::fs::read(path).map(Cow::Owned).map_err(unreadable)),
+            Self::Embedded(packed) => tenon_pack::unpack(packed.component).map_err(unreadable),
+            Self::File(path) => metadata(path).and_then(|_| std::fs::read(path).map_err(unreadable)),
         }
     }
 }
@@ -244,10 +247,6 @@ fn registration(record: Val) -> Option<Registration> {
     let mut texts =
         fields.into_iter().filter_map(|(_, value)| if let Val::String(text) = value { Some(text) } else { None });
     Some(Registration { kind: texts.next()?, name: texts.next()?, data: texts.next()? })
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -8,7 +8,6 @@ mod link;
 mod loader;
 mod signature;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -33,7 +32,7 @@ pub(crate) const SESSION_STATUS: &str = "session/status";
 /// Where a component's bytes are.
 #[derive(Clone)]
 pub enum Source {
-    Embedded { bytes: Cow<'static, [u8]>, sha256: Cow<'static, str> },
+    Embedded(tenon_pack::Packed),
     File(PathBuf),
 }
 
