@@ -71,6 +71,24 @@
           - { name: XAI_API_KEY, origin: *xai, header: authorization }
           - { name: GROQ_API_KEY, origin: *groq, header: authorization }
           - { name: MISTRAL_API_KEY, origin: *mistral, header: authorization }
+    - id: llm-anthropic
+      plugin: llm-anthropic
+      grant:
+        provide: [llm/adapter]
+        http: [*own-hosts, *anthropic]
+        secrets: [*own-keys, { name: ANTHROPIC_API_KEY, origin: *anthropic, header: [x-api-key, authorization] }]
+    - id: llm-responses
+      plugin: llm-responses
+      grant:
+        provide: [llm/adapter]
+        http: [*own-hosts, *openai]
+        secrets: [*own-keys, *openai-key]
+    - id: llm-retry
+      plugin: llm-retry
+      grant:
+        listen: [agent/request-error]
+        call: [llm/models]
+        append: [llm/retry, llm/retry-started]
     - id: llm-replay
       plugin: llm-replay
       disabled: true

@@ -57,6 +57,28 @@ pub fn set_raw(raw: bool) -> io::Result<()> {
     Ok(())
 }
 
+/// While it lives, lines are edited as usual but not shown.
+pub struct Hidden(());
+
+/// None unless the input is a terminal in its usual mode.
+pub fn hide_input() -> Option<Hidden> {
+    restore_at_exit();
+    let mut changes = CHANGES.lock();
+    let cooked = tcgetattr(stdin()).ok().filter(|_| changes.cooked.is_none())?;
+    let mut mode = cooked.clone();
+    mode.local_modes.remove(rustix::termios::LocalModes::ECHO);
+    tcsetattr(stdin(), OptionalActions::Now, &mode).ok()?;
+    changes.cooked = Some(cooked);
+    Some(Hidden(()))
+}
+
+impl Drop for Hidden {
+    fn drop(&mut self) {
+        // A terminal that has gone away needs no restoring.
+        let _ = set_raw(false);
+    }
+}
+
 /// Sets what [`restore`] writes to the terminal.
 pub fn set_farewell(bytes: Vec<u8>) {
     restore_at_exit();

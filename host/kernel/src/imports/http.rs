@@ -116,6 +116,7 @@ impl wit::credentials::Host for Guest {
     }
 
     async fn set_from(&mut self, name: String, input: Resource<Reader>) -> Result<()> {
+        let _hidden = tenon_os::terminal::hide_input();
         loop {
             let line = self.wait(self.get(&input)?.read_line(LONGEST_SECRET)).await??;
             if line.is_empty() || !line.trim_ascii().is_empty() {

@@ -1,6 +1,9 @@
 //! `host/plugins`.
 
-use serde_json::Value;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
 use wasmtime::component::Resource;
 
 use crate::call::Guest;
@@ -20,6 +23,14 @@ impl wit::plugins::Host for Guest {
 
     async fn presets(&mut self) -> Result<String> {
         self.manage(Request::Presets, None).await
+    }
+
+    async fn folders(&mut self) -> Result<String> {
+        let (home, cache) = (self.kernel().home.root(), self.kernel().home.cache());
+        let mut compiled = std::fs::read_dir(cache)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
+        let cache_problem = folder_problem(cache).or_else(|| compiled.find_map(|path| folder_problem(&path)));
+        let folder = |path: &Path, problem| json!({ "path": path.to_string_lossy(), "problem": problem });
+        Ok(json!({ "home": folder(home, folder_problem(home)), "cache": folder(cache, cache_problem) }).to_string())
     }
 
     async fn inspect(&mut self, component: Resource<Buffer>, row: Option<String>) -> Result<String> {
@@ -69,4 +80,14 @@ fn literal(config: Option<String>) -> Result<Option<Value>> {
     let config =
         config.map_err(|cause| Error::new(Kind::Invalid, "BAD_CONFIG", format!("the config is not JSON: {cause}")))?;
     Ok(config.as_ref().map(tenon_compose::literal))
+}
+
+fn folder_problem(path: &Path) -> Option<String> {
+    let shown = path.display();
+    let tried = tempfile::tempfile_in(path).and_then(|mut file| std::io::Write::write_all(&mut file, b"."));
+    match tried.and_then(|()| path.metadata()) {
+        Err(error) => Some(format!("{shown} cannot be written ({error}); check its owner, its mode and the free space")),
+        Ok(found) if found.uid() != rustix::process::geteuid().as_raw() => Some(format!("{shown} is another user's")),
+        Ok(found) => (found.mode() & 0o022 != 0).then(|| format!("other users can change {shown}; run `chmod 700 {shown}`")),
+    }
 }

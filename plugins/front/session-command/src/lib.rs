@@ -2,7 +2,6 @@
 
 mod import;
 mod listing;
-mod output;
 mod replay;
 mod rewind;
 mod show;
@@ -13,7 +12,7 @@ use tenon_sdk::log::Event;
 use tenon_sdk::sessions::{self, Creation, Seed, Selection, Summary};
 use tenon_sdk::{Result, Session, app, context, stdio};
 
-use output::{complain, count, print};
+use tenon_front::output::{self, complain, count, print};
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;

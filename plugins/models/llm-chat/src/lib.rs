@@ -22,7 +22,8 @@ impl Protocol for Chat {
     fn parameters(route: &Route, config: &CallConfig, facts: &Facts) -> Value {
         let caches = route.cache_retention != Retention::None;
         // Behind OpenRouter, Claude caches only when it is asked to.
-        let marks_cache = thinking_format(route) == ThinkingFormat::Openrouter && config.model.starts_with("anthropic/");
+        let marks_cache =
+            thinking_format(route) == ThinkingFormat::Openrouter && config.model.starts_with("anthropic/");
         let mut parameters = json!({
             "model": config.model,
             "stream": true,
@@ -36,7 +37,9 @@ impl Protocol for Chat {
         if let Some(effort) = route.model.spell(config.reasoning_effort.as_deref()) {
             let thinks = config.reasoning_effort.as_deref() != Some("off");
             let thinking = match thinking_format(route) {
-                ThinkingFormat::Deepseek if thinks => json!({ "thinking": { "type": "enabled" }, "reasoning_effort": effort }),
+                ThinkingFormat::Deepseek if thinks => {
+                    json!({ "thinking": { "type": "enabled" }, "reasoning_effort": effort })
+                }
                 ThinkingFormat::Deepseek => json!({ "thinking": { "type": "disabled" } }),
                 ThinkingFormat::Openrouter => json!({ "reasoning": { "effort": effort } }),
                 ThinkingFormat::Qwen => json!({ "enable_thinking": thinks }),
@@ -49,9 +52,7 @@ impl Protocol for Chat {
     }
 
     fn opening(_route: &Route, system: Option<&str>, tools: Option<Vec<Tool>>) -> (Value, Option<Value>) {
-        let tool = |Tool { name, description, parameters }| {
-            json!({ "type": "function", "function": { "name": name, "description": description, "parameters": parameters } })
-        };
+        let tool = |Tool { name, description, parameters }| json!({ "type": "function", "function": { "name": name, "description": description, "parameters": parameters } });
         let tools = tools.map(|tools| Value::from_iter(tools.into_iter().map(tool)));
         (json!({ "tools": tools }), system.map(|system| json!({ "role": "system", "content": system })))
     }
@@ -71,7 +72,7 @@ fn thinking_format(route: &Route) -> ThinkingFormat {
 
 /// Many servers take only a string, so parts are used only for images.
 fn user(content: &[Content]) -> Value {
-    if content.iter().all(|content| matches!(content, Content::Text(_))) {
+    if Content::is_all_text(content) {
         return json!({ "role": "user", "content": Content::join_text(content) });
     }
     let part = |content: &Content| match content {
@@ -98,7 +99,8 @@ fn assistant(route: &Route, pieces: Vec<Piece>, own: bool) -> Value {
                     call["extra_content"] = extra;
                 } else if calls.is_empty() && thinking_format(route) == ThinkingFormat::Gemini {
                     // Gemini's documented stand-in for a call that it did not sign.
-                    call["extra_content"] = json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
+                    call["extra_content"] =
+                        json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
                 }
                 calls.push(call);
             }

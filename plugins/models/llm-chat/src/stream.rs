@@ -74,10 +74,6 @@ struct Call {
 
 impl Decoder for Stream {
     fn event(&mut self, data: &str, output: &mut Output) -> Result<()> {
-        if data == "[DONE]" {
-            output.done = true;
-            return Ok(());
-        }
         let event: Event = serde_json::from_str(data)?;
         let choice = event.choices.into_iter().flatten().next().unwrap_or_default();
         self.streams |= choice.delta.is_some();
@@ -150,7 +146,8 @@ impl Stream {
     fn detail(&mut self, detail: Value, output: &mut Output) {
         let Value::Object(fields) = &detail else { return };
         let slot = self.reasoning_slot(output);
-        let Value::Array(details) = output.data(slot).entry("reasoning_details").or_insert(Value::Array(Vec::new())) else {
+        let Value::Array(details) = output.data(slot).entry("reasoning_details").or_insert(Value::Array(Vec::new()))
+        else {
             return;
         };
         let is_same = |last: &&mut Value| {

@@ -109,14 +109,16 @@ fn next_line(script: Vec<Line>, request: &Request) -> Result<(usize, Line)> {
         answers.map(|(at, _)| at + 1).take(replies).last().unwrap_or(0)
     });
     let number = used + 1;
-    let ended = || Error::failed("SCRIPT_ENDED", format!("the model was asked for reply {number}, but its script has {used}"));
+    let ended =
+        || Error::failed("SCRIPT_ENDED", format!("the model was asked for reply {number}, but its script has {used}"));
     let line = script.into_iter().nth(used).ok_or_else(ended)?;
     if let Some(expected) = &line.expect {
         let latest = (0..request.length()).rev().filter_map(message).take_while(|message| !from_model(&message.source));
         let latest: Vec<String> = latest.map(|message| message.text()).collect();
         if !latest.iter().any(|text| text.contains(expected)) {
             let found = latest.first().map_or("", |text| &text[..text.floor_char_boundary(2000)]);
-            let message = format!("reply {number} of the script expects {expected:?}, but the model was sent {found:?}");
+            let message =
+                format!("reply {number} of the script expects {expected:?}, but the model was sent {found:?}");
             return Err(Error::failed("SCRIPT_MISMATCH", message));
         }
     }
@@ -126,7 +128,9 @@ fn next_line(script: Vec<Line>, request: &Request) -> Result<(usize, Line)> {
 
 fn chunks(number: usize, line: Line, by_word: bool) -> Vec<Chunk> {
     let deltas = |index, text: &str| -> Vec<Delta> {
-        text.split_inclusive(|character| by_word && character == ' ').map(|text| Delta { index, text: text.into() }).collect()
+        text.split_inclusive(|character| by_word && character == ' ')
+            .map(|text| Delta { index, text: text.into() })
+            .collect()
     };
     let reason = match (line.error, line.finish) {
         (Some(error), _) => FinishReason::Error(Error::failed(&error.code, error.message)),

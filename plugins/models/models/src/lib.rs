@@ -56,7 +56,12 @@ impl models::Guest for Router {
             let model: Model = serde_json::from_str(json)?;
             let config = CallConfig { max_tokens: model.max_tokens, ..named(listed, &model.id) };
             let extra = Some(json!({ "name": model.name }).to_string());
-            Ok(ModelInfo { config, context_window: model.context_window, accepts_images: model.accepts_images(), extra })
+            Ok(ModelInfo {
+                config,
+                context_window: model.context_window,
+                accepts_images: model.accepts_images(),
+                extra,
+            })
         };
         found.iter().map(info).collect()
     }
@@ -82,7 +87,12 @@ fn choose<'a>(table: &'a [Listed], provider: &str, model: &str) -> Result<(&'a L
         ("", name) if table.iter().any(|listed| listed.id == name) => (find(table, name)?, ""),
         ("", _) => match table.iter().filter(lists).min_by_key(|listed| listed.ready().is_err()) {
             Some(listed) => (listed, model),
-            None => return Err(Error::not_found("UNKNOWN_MODEL", format!("no route lists `{model}`; write it as ROUTE/{model}"))),
+            None => {
+                return Err(Error::not_found(
+                    "UNKNOWN_MODEL",
+                    format!("no route lists `{model}`; write it as ROUTE/{model}"),
+                ));
+            }
         },
         _ => (find(table, provider)?, model),
     };
@@ -91,7 +101,9 @@ fn choose<'a>(table: &'a [Listed], provider: &str, model: &str) -> Result<(&'a L
     let id = &listed.id;
     match models.first() {
         Some(first) if model.is_empty() => Ok((listed, first.id.clone())),
-        None if model.is_empty() => unknown(format!("{id} lists no model; name one as {id}/MODEL (`tenon models {id}` shows them)")),
+        None if model.is_empty() => {
+            unknown(format!("{id} lists no model; name one as {id}/MODEL (`tenon models {id}` shows them)"))
+        }
         Some(_) if listed.closed && !models.iter().any(|entry| entry.id == model) => {
             let names = Vec::from_iter(models.iter().map(|entry| entry.id.as_str())).join(", ");
             unknown(format!("{id} has no model `{model}`, only {names}; add it under `models` in settings.yaml"))
@@ -111,20 +123,27 @@ fn default(table: &[Listed]) -> Result<(&Listed, String)> {
     }
     // The user meant a route of their own to be used, so its fault is not passed over.
     let serves = |listed: &&Listed| listed.route.as_ref().map_or(true, |route| !route.models.is_empty());
-    let usable = |listed: &&Listed| listed.closed || !listed.ready().is_err_and(|error| error.kind == tenon_sdk::ErrorKind::Unavailable);
+    let usable = |listed: &&Listed| {
+        listed.closed || !listed.ready().is_err_and(|error| error.kind == tenon_sdk::ErrorKind::Unavailable)
+    };
     if let Some(listed) = table.iter().filter(serves).find(usable) {
         return choose(table, &listed.id, "");
     }
     let keys = table.iter().filter_map(|listed| listed.route.as_ref().ok()?.api_key_env.as_deref()).take(3);
     let keys = keys.collect::<Vec<_>>().join(", ");
-    let message = format!("no model is set up; run `tenon auth set` to choose a provider, or set a key in the environment: {keys}");
-    Err(Error::unavailable("MISSING_CREDENTIAL", message))
+    let message = format!(
+        "no model is set up; run `tenon auth set` to choose a provider, or set a key in the environment: {keys}"
+    );
+    Err(Error::unavailable("MISSING_CREDENTIAL", message).with_details(json!({ "unset": true })))
 }
 
 fn find<'a>(table: &'a [Listed], id: &str) -> Result<&'a Listed> {
     table.iter().find(|listed| listed.id == id).ok_or_else(|| {
         let names = Vec::from_iter(table.iter().map(|listed| listed.id.as_str())).join(", ");
-        Error::not_found("UNKNOWN_ROUTE", format!("there is no route `{id}`, only {names}; add it under `providers` in settings.yaml"))
+        Error::not_found(
+            "UNKNOWN_ROUTE",
+            format!("there is no route `{id}`, only {names}; add it under `providers` in settings.yaml"),
+        )
     })
 }
 
@@ -132,20 +151,26 @@ fn adapter_for(listed: &Listed) -> Result<Entry> {
     let api = &listed.ready()?.api;
     registry::find("llm/adapter", api).ok_or_else(|| {
         let names = Vec::from_iter(registry::entries("llm/adapter").into_iter().map(|entry| entry.name)).join(", ");
-        let message = format!("no plugin speaks `{api}`, the api of the route {}; enable one, or use one of: {names}", listed.id);
+        let message =
+            format!("no plugin speaks `{api}`, the api of the route {}; enable one, or use one of: {names}", listed.id);
         Error::unavailable("NO_ADAPTER", message)
     })
 }
 
 fn setting(key: &str) -> Result<Option<String>> {
-    let not_text = |_| Error::invalid("INVALID_SETTING", format!("`{key}` in settings.yaml must be a name, such as `model: ROUTE/MODEL`"));
-    let text: Option<String> = settings::get(key)?.map_or(Ok(None), |json| serde_json::from_str(&json)).map_err(not_text)?;
+    let not_text = |_| {
+        Error::invalid(
+            "INVALID_SETTING",
+            format!("`{key}` in settings.yaml must be a name, such as `model: ROUTE/MODEL`"),
+        )
+    };
+    let text: Option<String> =
+        settings::get(key)?.map_or(Ok(None), |json| serde_json::from_str(&json)).map_err(not_text)?;
     Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
 fn named(listed: &Listed, model: &str) -> CallConfig {
-    let (provider, model, stop) = (listed.id.clone(), model.into(), Vec::new());
-    CallConfig { provider, model, stop, reasoning_effort: None, temperature: None, max_tokens: None, extra: None }
+    CallConfig::named(&format!("{}/{model}", listed.id))
 }
 
 /// Fills in the model's defaults.
@@ -154,12 +179,18 @@ fn describe(listed: &Listed, mut config: CallConfig) -> Result<ModelInfo> {
     let model = Model::deserialize(&route["model"])?;
     let efforts = model.efforts();
     // The user's usual effort applies only where a model is known to offer it.
-    let usual = setting("reasoningEffort")?.filter(|level| !model.reasoning_efforts.is_null() && efforts.contains(&level.as_str()));
+    let usual = setting("reasoningEffort")?
+        .filter(|level| !model.reasoning_efforts.is_null() && efforts.contains(&level.as_str()));
     let own = model.reasoning_effort.clone().filter(|level| efforts.contains(&level.as_str()));
     config.reasoning_effort = config.reasoning_effort.or(usual).or(own);
     config.max_tokens = config.max_tokens.or(model.max_tokens);
     if let Some(level) = config.reasoning_effort.as_deref().filter(|level| !efforts.contains(level)) {
-        let message = format!("{}/{} has no reasoning effort `{level}`; choose one of {}", listed.id, model.id, efforts.join(", "));
+        let message = format!(
+            "{}/{} has no reasoning effort `{level}`; choose one of {}",
+            listed.id,
+            model.id,
+            efforts.join(", ")
+        );
         return Err(Error::invalid("UNSUPPORTED_REASONING_EFFORT", message));
     }
     let offered = if model.reasoning_efforts.is_null() { Vec::new() } else { efforts };

@@ -39,7 +39,8 @@ pub fn table() -> Result<Table> {
 }
 
 fn build(providers: &str) -> Result<Vec<Listed>> {
-    let not_a_map = |_| Error::invalid("INVALID_ROUTE", "`providers` in settings.yaml must map each route's name to its settings");
+    let not_a_map =
+        |_| Error::invalid("INVALID_ROUTE", "`providers` in settings.yaml must map each route's name to its settings");
     let own: Option<Map<String, Value>> = serde_json::from_str(providers).map_err(not_a_map)?;
     let mut catalog: Value = serde_json::from_str(CATALOG)?;
     let mut ready = tenon_sdk::config::<Value>()?["routes"].as_object().cloned().unwrap_or_default();
@@ -65,7 +66,8 @@ fn build(providers: &str) -> Result<Vec<Listed>> {
 /// A route that was good earlier in this process stays in force while its settings are broken.
 fn users_route(id: String, mut settings: Value, own: &Value) -> Result<Listed> {
     // The host sends a key only to the address that stands beside its name in the same file.
-    let moves_key = own["baseURL"].is_null() && !own["apiKeyEnv"].is_null() && own["apiKeyEnv"] != settings["apiKeyEnv"];
+    let moves_key =
+        own["baseURL"].is_null() && !own["apiKeyEnv"].is_null() && own["apiKeyEnv"] != settings["apiKeyEnv"];
     let ready_url = settings["baseURL"].as_str().filter(|_| moves_key).map(String::from);
     if !own["baseURL"].is_null() && own["baseURL"] != settings["baseURL"] {
         merge(&mut settings, &json!({ "apiKeyEnv": null }));
@@ -79,7 +81,8 @@ fn users_route(id: String, mut settings: Value, own: &Value) -> Result<Listed> {
     }
     let mut listed = Listed { closed: own["models"].is_array(), ..Listed::new(id, settings) };
     if let Some(url) = ready_url {
-        listed.route = Err(invalid(&listed.id, &format!("a key of its own needs the address too; add `baseURL: {url}`")));
+        listed.route =
+            Err(invalid(&listed.id, &format!("a key of its own needs the address too; add `baseURL: {url}`")));
     }
     let key = format!("route/{}", listed.id);
     match (&listed.route, Scope::Row.kept::<Value>(&key)?) {
@@ -141,7 +144,8 @@ fn invalid(id: &str, why: &str) -> Error {
 }
 
 fn check(id: &str, settings: &Value) -> Result<Route, String> {
-    let is_name = |name: &str| name.len() < 100 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    let is_name =
+        |name: &str| name.len() < 100 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     let is_variable = |name: &str| is_name(name) || name.len() < 24 && is_name(&name.to_ascii_uppercase());
     if !settings["apiKey"].is_null() || settings["apiKeyEnv"].as_str().is_some_and(|name| !is_variable(name)) {
         return Err(format!("a key does not belong here; write `apiKeyEnv: MY_KEY` and run `tenon auth set {id}`"));
@@ -149,11 +153,15 @@ fn check(id: &str, settings: &Value) -> Result<Route, String> {
     let route = Route::deserialize(settings).map_err(|error| {
         // serde names no place, so find the key that fails by itself.
         let fails = |(key, value): &(&String, &Value)| Route::deserialize(json!({ *key: value })).is_err();
-        let key = settings.as_object().and_then(|settings| settings.iter().find(fails)).map(|(key, _)| format!("{key}: "));
+        let key =
+            settings.as_object().and_then(|settings| settings.iter().find(fails)).map(|(key, _)| format!("{key}: "));
         format!("{}{}", key.unwrap_or_default(), error.to_string().replace(", `id`, `model`", ""))
     })?;
     let models = || route.models.iter().chain([&route.defaults]);
-    let reserved = models().flat_map(|model| model.body.keys()).chain(route.body.keys()).find(|field| RESERVED_FIELDS.contains(&field.as_str()));
+    let reserved = models()
+        .flat_map(|model| model.body.keys())
+        .chain(route.body.keys())
+        .find(|field| RESERVED_FIELDS.contains(&field.as_str()));
     let url = route.base_url.trim().to_ascii_lowercase();
     let speaks_http = route.api.starts_with("openai-") || route.api.starts_with("anthropic-");
     if id.is_empty() || id.contains('/') {
@@ -164,7 +172,9 @@ fn check(id: &str, settings: &Value) -> Result<Route, String> {
         Err("it needs a `baseURL` that starts with http:// or https://".into())
     } else if route.models.iter().any(|model| model.id.is_empty()) {
         Err("each model needs an `id`".into())
-    } else if route.stream_idle_timeout_ms == Some(0) || models().any(|model| [model.context_window, model.max_tokens].contains(&Some(0))) {
+    } else if route.stream_idle_timeout_ms == Some(0)
+        || models().any(|model| [model.context_window, model.max_tokens].contains(&Some(0)))
+    {
         Err("streamIdleTimeoutMs, contextWindow and maxTokens must be above zero".into())
     } else if models().filter_map(|model| model.reasoning_effort.as_deref()).any(|level| !EFFORTS.contains(&level)) {
         Err(format!("reasoningEffort must be one of {}", EFFORTS.join(", ")))

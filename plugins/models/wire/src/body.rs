@@ -13,6 +13,7 @@ use crate::{Protocol, Route, merge, stable_hash};
 
 const PREFIX_KEY: &str = "prefix";
 const REFUSED_KEY: &str = "refused";
+const REFUSED_ASIDE_KEY: &str = "refused-aside";
 /// How many messages are in this instance's memory at once.
 const PAGE: u32 = 64;
 /// How much of the encoding is.
@@ -82,8 +83,13 @@ pub fn encode<P: Protocol>(route: &Route, route_json: &str, request: &Request) -
         let _ = keep::put(Scope::Session, PREFIX_KEY, Some(parcel), None);
     }
 
+    let mut config = request.config();
+    if request.purpose().as_deref() == Some("session-title") && config.reasoning_effort.is_some() {
+        // A title's few tokens would all go on thought.
+        config.reasoning_effort = route.model.efforts().first().map(|least| least.to_string());
+    }
     let mut parameters = Value::Null;
-    merge(&mut parameters, &P::parameters(route, &request.config(), &prefix.facts));
+    merge(&mut parameters, &P::parameters(route, &config, &prefix.facts));
     merge(&mut parameters, &route.body.clone().into());
     let before = Buffer::new(format!("{{{}", fields(&parameters)).as_bytes());
     let after = Buffer::new(format!("{}{}]}}", P::ending(route), P::ITEM_END).as_bytes());
@@ -93,24 +99,25 @@ pub fn encode<P: Protocol>(route: &Route, route_json: &str, request: &Request) -
 /// Has later requests go without the replay data, or the images, of this one's messages.
 pub fn note_refusal(route: &Route, request: &Request, of: fn(&mut Refused) -> &mut u32) -> Result<()> {
     let mut refused = refused(route, request);
-    *of(&mut refused) = request.length();
+    let (key, length) =
+        if request.purpose().is_some() { (REFUSED_ASIDE_KEY, u32::MAX) } else { (REFUSED_KEY, request.length()) };
+    *of(&mut refused) = length;
     let hash = request.prefix_hash(request.length());
-    Scope::Session.keep(&refusal_key(request), &Refusal { route: route.id.clone(), hash, refused })
+    Scope::Session.keep(key, &Refusal { route: route.id.clone(), hash, refused })
 }
 
 fn refused(route: &Route, request: &Request) -> Refused {
+    let kept = |key| Scope::Session.kept(key).ok().flatten().filter(|refusal: &Refusal| refusal.route == route.id);
     let holds = |refusal: &Refusal| {
         let length = refusal.refused.replay.max(refusal.refused.images);
-        refusal.route == route.id && length <= request.length() && request.prefix_hash(length) == refusal.hash
+        length <= request.length() && request.prefix_hash(length) == refusal.hash
     };
-    let kept = |key: &str| Scope::Session.kept(key).ok().flatten().filter(holds);
-    let side = request.purpose().and_then(|_| kept(&refusal_key(request)));
-    side.or_else(|| kept(REFUSED_KEY)).map(|refusal| refusal.refused).unwrap_or_default()
-}
-
-/// A side request has other messages, so what it learns must not replace what the conversation has learnt.
-fn refusal_key(request: &Request) -> String {
-    format!("{REFUSED_KEY}{}", request.purpose().unwrap_or_default())
+    // Each side request has other messages, and nothing repeats it, so it takes no risk.
+    let refusal = match request.purpose() {
+        Some(_) => kept(REFUSED_ASIDE_KEY).or_else(|| kept(REFUSED_KEY)),
+        None => kept(REFUSED_KEY).filter(holds),
+    };
+    refusal.map(|refusal| refusal.refused).unwrap_or_default()
 }
 
 /// An object's fields that are not null, each with a comma after it.
@@ -135,7 +142,8 @@ impl Encoder {
     fn start<P: Protocol>(settings: u64, route: &Route, request: &Request) -> Result<Self> {
         let header = request.header();
         let names = header.tools.iter().map(|tool| (wire_name(&tool.name), tool.name.clone()));
-        let mut prefix = Prefix { settings, renames: names.filter(|(wire, own)| wire != own).collect(), ..Prefix::default() };
+        let mut prefix =
+            Prefix { settings, renames: names.filter(|(wire, own)| wire != own).collect(), ..Prefix::default() };
         prefix.facts.conversation = format!("{:016x}", stable_hash(&request.prefix_hash(request.length().min(1))));
 
         let system = Some(header.system.as_str()).filter(|system| !system.trim().is_empty());

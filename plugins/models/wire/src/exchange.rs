@@ -92,7 +92,10 @@ fn fetch<P: Protocol>(route: &Route, path: &str, body: Option<&Buffer>) -> Resul
         None => &[("accept", "application/json")],
     };
     let mut headers = Value::from_iter(own.iter().chain(P::HEADERS).copied());
-    merge(&mut headers, &route.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.clone())).collect());
+    merge(
+        &mut headers,
+        &route.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.clone())).collect(),
+    );
     let field = |(name, value): (&String, &Value)| Field {
         name: name.clone(),
         value: value.as_str().map_or_else(|| value.to_string(), Into::into),
@@ -147,7 +150,8 @@ fn listed(model: &Value) -> Option<String> {
     let number = |places: &[&str]| places.iter().find_map(|place| u32::try_from(model.pointer(place)?.as_u64()?).ok());
     let window = ["/context_window", "/context_length", "/max_input_tokens", "/max_model_len", "/meta/n_ctx"];
     let id = model["id"].as_str().or(model["name"].as_str())?;
-    let images = model["architecture"]["input_modalities"].as_array().is_some_and(|kinds| kinds.contains(&json!("image")));
+    let images =
+        model["architecture"]["input_modalities"].as_array().is_some_and(|kinds| kinds.contains(&json!("image")));
     let mut entry = json!({ "id": id.strip_prefix("models/").unwrap_or(id) });
     let facts = json!({
         "name": model["display_name"].as_str(),
@@ -176,7 +180,7 @@ impl<P: Protocol> Decoding<P> {
     /// The chunks that these bytes complete. Neighbouring deltas of a block are joined.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<Chunk> {
         let Self { events, decoder, output } = self;
-        let fed = events.feed(bytes, &mut |data| if output.done { Ok(()) } else { decoder.event(data, output) });
+        let fed = events.feed(bytes, &mut |data| decode(decoder, data, output));
         let fault = fed.err().filter(|_| !output.done).map(|fault| match fault {
             Fault::TooLong => format!("the server sent an event of more than {} MiB", sse::LIMIT >> 20),
             Fault::NotJson(error) => format!("the server sent an event that cannot be read: {error}"),
@@ -197,14 +201,15 @@ impl<P: Protocol> Decoding<P> {
     /// Takes what is left at the body's end, such as a whole reply or an error that was not streamed.
     fn end(&mut self) {
         let Self { events, decoder, output } = self;
-        events.end(&mut |data| if output.done { Ok(()) } else { decoder.event(data, output) });
+        events.end(&mut |data| decode(decoder, data, output));
         let stray = std::mem::take(&mut events.stray);
         if output.done || output.ending.is_some() || stray.trim().is_empty() {
             return;
         }
         if decoder.event(&stray, output).is_err() || output.ending.is_none() {
             let said = failure::quote(&stray);
-            let message = format!("the server did not answer as {} does; check the route's baseURL and api: {said}", P::API);
+            let message =
+                format!("the server did not answer as {} does; check the route's baseURL and api: {said}", P::API);
             output.fail(Error::failed("UNEXPECTED_RESPONSE", message));
         }
     }
@@ -216,7 +221,8 @@ impl<P: Protocol> Decoding<P> {
             let deadline = Deadline::new(limit);
             let stopped = self.output.ending.is_some();
             let chunks = loop {
-                let bytes = body.read(READ).map_err(|error| if deadline.expired() { silence(route, limit) } else { error })?;
+                let bytes =
+                    body.read(READ).map_err(|error| if deadline.expired() { silence(route, limit) } else { error })?;
                 if bytes.is_empty() {
                     self.end();
                     return Ok(());
@@ -240,4 +246,10 @@ impl<P: Protocol> Decoding<P> {
         }
         Ok(())
     }
+}
+
+fn decode(decoder: &mut impl Decoder, data: &str, output: &mut Output) -> serde_json::Result<()> {
+    // Gateways send this marker on every protocol.
+    output.done |= data == "[DONE]";
+    if output.done { Ok(()) } else { decoder.event(data, output) }
 }

@@ -58,7 +58,9 @@ pub fn refusal(route: &Route, status: u16, headers: &[Field], body: &str) -> Err
     let parsed = serde_json::from_str(body).unwrap_or(Value::Null);
     let code = classify(status, body);
     let remedy = match (code.as_str(), status, &route.api_key_env) {
-        ("AUTH", _, Some(key)) => format!("; check the key in {key}, or store another with `tenon auth set {}`", route.id),
+        ("AUTH", _, Some(key)) => {
+            format!("; check the key in {key}, or store another with `tenon auth set {}`", route.id)
+        }
         ("AUTH", _, None) => "; the route sends no key, so name one under apiKeyEnv in settings.yaml".into(),
         ("QUOTA", ..) => "; add credit to the account, or choose another model with --model".into(),
         (_, 300..400, _) => "; tenon follows no redirect, so give the new address as the route's baseURL".into(),
@@ -122,9 +124,9 @@ fn wording(text: &str) -> impl Fn(&[&str]) -> bool + use<> {
     let text = text.to_ascii_lowercase().replace('_', " ");
     let has = move |phrase: &&str| match phrase.split_once("..") {
         None => text.contains(phrase),
-        Some((first, second)) => text.match_indices(first).any(|(at, _)| {
-            text[at..text.floor_char_boundary(at + first.len() + NEAR + second.len())].contains(second)
-        }),
+        Some((first, second)) => text
+            .match_indices(first)
+            .any(|(at, _)| text[at..text.floor_char_boundary(at + first.len() + NEAR + second.len())].contains(second)),
     };
     move |phrases| phrases.iter().any(&has)
 }
@@ -132,7 +134,8 @@ fn wording(text: &str) -> impl Fn(&[&str]) -> bool + use<> {
 /// The most specific words in an error body. A gateway puts those of the server behind it under `metadata.raw`.
 fn message(body: &Value) -> Option<&str> {
     let nested = || {
-        let places = [&body["error"], &body["metadata"]["raw"], &body["message"], &body["detail"], &body["msg"], &body[0]];
+        let places =
+            [&body["error"], &body["metadata"]["raw"], &body["message"], &body["detail"], &body["msg"], &body[0]];
         places.into_iter().filter(|place| !place.is_null()).find_map(message)
     };
     body.as_str().filter(|text| !text.is_empty()).or_else(nested)
@@ -154,7 +157,11 @@ fn retry_after_ms(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> 
     let number = |text: &str| text.parse::<f64>().ok();
     let until = |text: &str| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     let seconds = || number(seconds_or_date?).or_else(|| Some(until(seconds_or_date?)?.as_secs_f64()));
-    milliseconds.and_then(number).or_else(|| Some(seconds()? * 1000.0)).filter(|ms| *ms > 0.0).map(|ms| ms.ceil() as u64)
+    milliseconds
+        .and_then(number)
+        .or_else(|| Some(seconds()? * 1000.0))
+        .filter(|ms| *ms > 0.0)
+        .map(|ms| ms.ceil() as u64)
 }
 
 pub fn duration(milliseconds: u64) -> String {

@@ -21,7 +21,10 @@ const INTERRUPTED: &str = "The call was interrupted, and its outcome is unknown.
 pub enum Turn {
     User(Vec<Content>),
     /// It has some text or a call. `own` says that it came from this route, and that the route has not refused it.
-    Assistant { pieces: Vec<Piece>, own: bool },
+    Assistant {
+        pieces: Vec<Piece>,
+        own: bool,
+    },
     /// One for each call of the turn before, in order.
     Results(Vec<ToolResult>),
 }
@@ -214,9 +217,10 @@ impl History<'_> {
     fn content(&mut self, position: u32, blocks: Vec<Block>) -> Vec<Content> {
         let content = |block| match block {
             Block::Text(text) if !text.trim().is_empty() => Some(Content::Text(text)),
-            Block::Image(image) => Some(self.image(position, image).unwrap_or_else(|why| {
-                Content::Text(format!("[An image was left out here, because {why}.]"))
-            })),
+            Block::Image(image) => Some(
+                self.image(position, image)
+                    .unwrap_or_else(|why| Content::Text(format!("[An image was left out here, because {why}.]"))),
+            ),
             _ => None,
         };
         blocks.into_iter().filter_map(content).collect()
@@ -266,9 +270,14 @@ fn arrange(blocks: Vec<Block>, replay: Option<Replay>) -> Vec<Piece> {
 }
 
 impl Content {
+    pub fn is_all_text(content: &[Self]) -> bool {
+        content.iter().all(|content| matches!(content, Self::Text(_)))
+    }
+
     /// The text, a line for each block.
     pub fn join_text(content: &[Self]) -> String {
-        let texts = content.iter().filter_map(|content| if let Self::Text(text) = content { Some(&**text) } else { None });
+        let texts =
+            content.iter().filter_map(|content| if let Self::Text(text) = content { Some(&**text) } else { None });
         texts.collect::<Vec<_>>().join("\n")
     }
 

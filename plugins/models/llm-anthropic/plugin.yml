@@ -1,0 +1,3 @@
+name: llm-anthropic
+version: 0.1.0
+description: Speaks Anthropic Messages

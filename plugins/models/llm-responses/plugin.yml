@@ -1,0 +1,3 @@
+name: llm-responses
+version: 0.1.0
+description: Speaks OpenAI Responses

@@ -1,0 +1,3 @@
+name: model-setup
+version: 0.1.0
+description: Helps you choose a provider, and stores its key
