@@ -5,7 +5,7 @@
 mod progress;
 
 use serde::{Deserialize, Serialize};
-use tenon_front::{Ending, Item, Launch, text::scrub};
+use tenon_front::{Ending, Item, Launch, output::complain, text::scrub};
 use tenon_sdk::agent::{agents, types::Delivery};
 use tenon_sdk::log::Event;
 use tenon_sdk::messages::Block;
@@ -207,11 +207,6 @@ fn json_lines(events: &[Event]) -> String {
 fn print(text: &str) -> Result<()> {
     let text = if stdio::is_terminal(StandardStream::Stdout) { scrub(text) } else { text.into() };
     stdio::stdout().write(text.as_bytes())
-}
-
-fn complain(message: &str) {
-    // With stderr gone, the exit code is all that is left to say it.
-    let _ = stdio::stderr().write(format!("error: {}\n", scrub(message)).as_bytes());
 }
 
 fn is_swapped() -> bool {
