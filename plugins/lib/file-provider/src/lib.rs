@@ -27,6 +27,7 @@ pub trait Machine: Sized {
     fn list_directory(&self, path: &str) -> Result<Vec<DirectoryEntry>>;
     fn write(&self, path: &str, bytes: &Buffer, expected: &Expected) -> Result<FileInfo>;
     fn remove(&self, path: &str, expected: &Expected) -> Result<()>;
+    fn create_directory(&self, path: &str) -> Result<()>;
     fn glob(&self, query: &GlobQuery, skip: &[String]) -> Result<GlobResult>;
     fn grep(&self, query: &GrepQuery, skip: &[String]) -> Result<GrepResult>;
 }
@@ -111,7 +112,7 @@ impl<M: Machine> Access<M> {
         Ok(if denied_by(path, &self.hidden).is_some() {
             Some(obstacle(Permission::DangerFullAccess, "it is in a key store"))
         } else if below.peek().is_none() {
-            let mut outside = obstacle(Permission::DangerFullAccess, "it is outside the workspace");
+            let mut outside = obstacle(Permission::DangerFullAccess, "it is outside the workspace and $TMPDIR");
             if self.policy.permission != Permission::ReadOnly {
                 outside.option = format!("--add-dir {}", path.rsplit_once('/').map_or("/", |(parent, _)| parent));
             }
@@ -149,6 +150,8 @@ impl<M: Machine> fs::Guest for Provider<M> {
         let (machine, Places { workspace, home, temp }) = M::reach(session)?;
         let real = machine.real_paths(&[workspace, home, temp])?;
         let [workspace, home, temp] = real.try_into().map_err(|_| "the machine did not resolve every path")?;
+        // A provider that may not write can still say where things are.
+        let _ = machine.create_directory(&temp);
         Ok(fs::Places { workspace, home, temp })
     }
 

@@ -85,13 +85,14 @@ pub struct Places {
 }
 
 impl Places {
-    /// Anchors a path that is relative to the workspace or starts with `~`. `..` is left for the machine, since it
+    /// Anchors a path that is relative to the workspace or starts with `~` or `$TMPDIR`. `..` is left for the machine, since it
     /// depends on links.
     pub fn absolute(&self, path: &str) -> String {
-        match path.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => join(&self.home, rest),
-            _ if path.starts_with('/') => path.to_owned(),
-            _ => join(&self.workspace, path),
+        let mut aliases = [("~", &self.home), ("$TMPDIR", &self.temp)].into_iter();
+        match aliases.find_map(|(alias, place)| Some(join(place, relative(path, alias)?))) {
+            Some(path) => path,
+            None if path.starts_with('/') => path.to_owned(),
+            None => join(&self.workspace, path),
         }
     }
 }

@@ -42,6 +42,10 @@ impl Machine for Local {
         files::remove(path, expected)
     }
 
+    fn create_directory(&self, path: &str) -> Result<()> {
+        files::create_directory(path)
+    }
+
     fn glob(&self, query: &GlobQuery, skip: &[String]) -> Result<GlobResult> {
         files::glob(query, skip)
     }

@@ -44,7 +44,7 @@ impl Guest for Plugin {
             extra: None,
         };
         let process = match processes::spawn(&command) {
-            Err(error) if error.code == "SANDBOX_UNAVAILABLE" && may_ask(&launch) => {
+            Err(error) if error.code == "SANDBOX_UNAVAILABLE" && tenon_commands::may_ask(&launch) => {
                 let remedy = "--permission danger-full-access".into();
                 tenon_commands::ask(session, &policy, &launch, "without a sandbox", &error.message, remedy)
                     .map_err(|refusal| tenon_sdk::Error { code: error.code, ..refusal.context(error.message) })?;
@@ -63,14 +63,6 @@ impl Guest for Plugin {
     fn explain(session: &Session, errors: String) -> Result<Option<String>> {
         Ok(tenon_commands::explain(&policy(session)?, &errors))
     }
-}
-
-fn may_ask(launch: &Launch) -> bool {
-    launch
-        .extra
-        .as_ref()
-        .and_then(|extra| serde_json::from_str::<Value>(extra).ok())
-        .is_none_or(|extra| extra["ask"] != false)
 }
 
 fn policy(session: &Session) -> Result<Policy> {
