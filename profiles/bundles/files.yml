@@ -15,6 +15,12 @@
         append: [files/seen, files/changed]
         read: [files/seen]
         may: [vouch-read-only]
+    - id: tool-image
+      plugin: tool-image
+      grant:
+        call: [exec/fs, llm/models]
+        read: [request/header]
+        may: [vouch-read-only]
     - id: tool-search
       plugin: tool-search
       grant:

@@ -26,7 +26,10 @@ pub fn run(options: &Options) -> Result<u8> {
         return if options.json { output::json(&json!({ "files": plan.files })).map(|()| 0) } else { Ok(0) };
     }
     if options.conflicts.is_none() && plan.files.iter().any(|file| file.conflict) {
-        return Err("nothing was changed, as other changes would be lost; pass `--conflicts keep` or `--conflicts overwrite`".into());
+        return Err(
+            "nothing was changed, as other changes would be lost; pass `--conflicts keep` or `--conflicts overwrite`"
+                .into(),
+        );
     }
     if !options.yes && stdio::is_terminal(StandardStream::Stdin) {
         stdio::stderr().write(b"Rewind? [y/N] ")?;

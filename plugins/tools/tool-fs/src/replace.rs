@@ -48,8 +48,8 @@ pub fn replace(bytes: &[u8], old: &str, new: &str, all: bool, limit: usize) -> R
         if has_replacement && str::from_utf8(&bytes[from..to]).is_err() {
             return Err(Refusal::Lossy);
         }
-        // New lines end as the line that they go into does, or else as the last one.
-        while ending.is_none_or(|at| at < from) && endings.peek().is_some() {
+        // New lines end as the match's first line does, or else as the file's last.
+        while ending.is_none_or(|at| at < view.offset(start)) && endings.peek().is_some() {
             ending = endings.next();
         }
         let crlf = folds && ending.is_some_and(|at| bytes[..at].ends_with(b"\r"));

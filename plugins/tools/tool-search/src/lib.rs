@@ -64,7 +64,7 @@ impl Tool for Glob {
         // Starting at the directories that the pattern spells out is quicker, and reaches ignored ones.
         let literal = self.pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(self.pattern.len());
         let (directory, pattern) = self.pattern.split_at(self.pattern[..literal].rfind('/').unwrap_or(0));
-        let rooted = self.pattern.starts_with('/') || self.pattern.starts_with("~/");
+        let rooted = ["/", "~/", "$TMPDIR/"].iter().any(|root| self.pattern.starts_with(root));
         let path = if rooted { format!("{directory}/") } else { join(&start, directory) };
         let pattern = if pattern == "/" { "/*" } else { pattern }.to_owned();
         let max_paths = if call.parent().is_some() { MAX_FOR_PROGRAMS } else { limits.max_paths };

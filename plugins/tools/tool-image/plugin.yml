@@ -1,0 +1,3 @@
+name: tool-image
+version: 0.1.0
+description: The tool read_image
