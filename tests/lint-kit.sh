@@ -3,11 +3,16 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 layer=plugins/sdk-script
-python=("$layer/python" plugins/templates examples)
+python=("$layer/python" plugins/templates examples tests/e2b)
 
 rustfmt --edition 2024 --check plugins/templates/*/rust/src/lib.rs examples/*/src/lib.rs
 ruff check --no-cache --quiet --line-length 120 --target-version py312 "${python[@]}"
+# The remote helper has to run on old machines.
+ruff check --no-cache --quiet --line-length 120 --target-version py38 plugins/lib/remote
+ruff format --no-cache --quiet --line-length 120 --target-version py38 --check plugins/lib/remote
 ruff format --no-cache --quiet --line-length 120 --check "${python[@]}"
+mypy --strict --no-error-summary --cache-dir /dev/null plugins/lib/remote/src/helper.py
+mypy --strict --no-error-summary --cache-dir /dev/null --python-executable "$(command -v e2b-python)" tests/e2b
 tsc --noEmit --strict --allowJs --checkJs --target esnext --lib esnext --module esnext "$layer"/js/{agent.js,policy.js,host.d.ts}
 
 # Each Python project is checked against the bindings of its own world.

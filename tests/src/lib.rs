@@ -15,6 +15,7 @@ mod events;
 mod harness;
 pub mod model;
 mod process;
+mod puppet;
 
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,7 @@ pub use events::Events;
 pub use harness::{API_KEY, Tenon, binary, plugin, refusing_url, repository, target_dir};
 pub use model::{Gate, Model, Protocol, Reply, Request, Role};
 pub use process::{Output, Running};
+pub use puppet::Puppet;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 
