@@ -288,3 +288,41 @@ fn options_merge_and_bad_ones_change_nothing() {
         [json!({"permission": "read-only", "maxSteps": 3}), json!({"permission": "read-only", "tools": "native"})];
     assert_eq!(agent.finish().all("agent/options"), expected.each_ref());
 }
+
+#[test]
+fn a_long_queue_keeps_its_order_and_has_a_limit() {
+    let gate = Gate::new();
+    let held = Reply::text("ok").hold(&gate);
+    let model = Model::with(move |_| held.clone());
+    let tenon = Tenon::with_model(&model);
+    let mut agent = Driver::start(&tenon, json!({}));
+    agent.order("followup", "0");
+    gate.wait_for(1);
+    let ids = Vec::from_iter((1..=1000).map(|number| agent.order("followup", number.to_string())));
+    assert_eq!(agent.order("followup", "too many")["code"], "INBOX_FULL");
+    assert_eq!(agent.order("withdraw", ids[499].clone()), true);
+    let expected = Vec::from_iter((1..=1000).filter(|number| *number != 500).map(|number| number.to_string()));
+    assert_eq!(agent.order("pending", ()), json!([[], expected]));
+
+    agent.order("cancel", ());
+    (0..40).for_each(|number| drop(agent.order("followup", format!("later {number}"))));
+    gate.open();
+    let expected = Vec::from_iter((0..40).map(|number| format!("{}.1 user: later {number}", number + 2)));
+    assert_eq!(entered(&agent.finish())[1..], expected);
+}
+
+#[test]
+fn a_dropped_steer_asks_nothing_and_strands_no_followup() {
+    let gate = Gate::new();
+    let model = Model::script([Reply::text("1").hold(&gate), Reply::text("2")]);
+    let tenon = Tenon::with_model(&model);
+    let mut agent = Driver::start(&tenon, json!({"preStep": "drop-later"}));
+    agent.order("followup", "first");
+    gate.wait_for(1);
+    agent.order("steer", "dropped");
+    agent.order("followup", "second");
+    gate.open();
+    let events = agent.finish();
+    assert_eq!(entered(&events), ["1.1 user: first", "2.1 user: second"]);
+    assert_eq!(endings(&events), ["completed"; 2]);
+}

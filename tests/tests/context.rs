@@ -63,6 +63,8 @@ fn two_thousand_steps_fit_a_small_window_and_the_transcript_stays_whole() {
     assert!((10..40).contains(&summaries), "{summaries} summaries");
     assert_eq!(events.all("request/sent").len(), 2001 + summaries, "no request overflowed");
     assert_eq!(events.all("tool/result").len(), 2000);
+    assert_eq!(tenon.run(&["session", "show", "s"]).success().stdout.matches("read a.txt").count(), 2000);
+    tenon.run(&["session", "verify", "s"]).success();
     assert_eq!(model.refusals(), [""; 0]);
 }
 
@@ -220,6 +222,14 @@ fn a_large_result_is_spilled_and_can_be_read_back_whole() {
         page.rsplit_once("\n[").filter(|(_, end)| end.contains("more bytes")).map_or(*page, |(text, _)| text)
     });
     assert!(pages.collect::<String>().contains(big.trim_end()));
+
+    let stored_anywhere = || {
+        let mut grep = std::process::Command::new("grep");
+        grep.args(["-rqF", "350 語"]).arg(tenon.home()).arg(tenon.root().join("tmp")).status().unwrap().success()
+    };
+    assert!(stored_anywhere());
+    tenon.run(&["session", "delete", "s"]).success();
+    assert!(!stored_anywhere());
 }
 
 #[test]

@@ -22,7 +22,7 @@ tenon_sdk::export!(AgentLoop: session::job);
 /// Where a step leaves its turn.
 enum Turn {
     GoesOn,
-    /// With whether input waits for another.
+    /// With whether input may wait for another.
     Ends {
         reason: Value,
         more: bool,
@@ -62,7 +62,8 @@ fn advance(session: &Session, first: bool) -> Result<Turn> {
         Admission::Reject(reason) => return Ok(Turn::Halts(json!({ "kind": "blocked", "reason": reason }))),
     };
     if entered.is_empty() && (first || model_spoke_last(session)?) {
-        return Ok(Turn::Halts(json!({ "kind": "completed" })));
+        let reason = json!({ "kind": "completed" });
+        return Ok(if first { Turn::Halts(reason) } else { Turn::Ends { reason, more: true } });
     }
     if let Some(cause) = context::cancelled() {
         return Err(Error::cancelled("ABORTED", cause));

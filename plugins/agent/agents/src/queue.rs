@@ -1,17 +1,19 @@
 //! The inbox, as a fold of `agent/inbox/spliced`.
 //!
 //! Each event also says how much is left after it, so the fold starts where the inbox was last empty: usually at
-//! the last event, however long the log is.
+//! the last event, however long the log is. An inbox that stays occupied gets a checkpoint in `keep`.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_sdk::log::{LogEntry, Precondition};
 use tenon_sdk::messages::Message;
-use tenon_sdk::{Error, EventData, Result, Session};
+use tenon_sdk::{Error, EventData, Result, Scope, Session, keep};
 
 use crate::stored;
 
 const MAX_WAITING: usize = 1000;
+const CHECKPOINT: &str = "inbox";
+const CHECKPOINT_EVERY: usize = 16;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -48,11 +50,12 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn read(session: &Session) -> Result<Self> {
-        let mut inbox = Self::default();
-        let (types, seed_length) = ([Splice::TYPE.to_owned()], session.info().seed_length);
-        let mut newest_first = Vec::new();
         let mut page = Vec::from_iter(session.last(Splice::TYPE)?);
-        inbox.revision = page.first().map(|event| event.seq);
+        let mut inbox = Self { revision: page.first().map(|event| event.seq), ..Self::default() };
+        let (types, seed_length) = ([Splice::TYPE.to_owned()], session.info().seed_length);
+        // A session that is only inspected has no `keep`.
+        let mut checkpoint: Option<(u64, [Vec<Value>; 2])> = Scope::Session.kept(CHECKPOINT).ok().flatten();
+        let mut newest_first = Vec::new();
         'back: while let Some(oldest) = page.first() {
             for event in page.iter().rev() {
                 let splice: Splice = event.parse()?;
@@ -60,12 +63,22 @@ impl Inbox {
                 if event.seq < seed_length || splice.left == Some([0, 0]) {
                     break 'back;
                 }
+                if let Some((_, queues)) = checkpoint.take_if(|(seq, _)| *seq == event.seq) {
+                    inbox.queues = queues;
+                    break 'back;
+                }
                 newest_first.push(splice);
             }
-            page = session.read_back(oldest.seq, &types, newest_first.len().min(256) as u32)?;
+            page = session.read_back(oldest.seq, &types, CHECKPOINT_EVERY as u32)?;
         }
         for splice in newest_first.iter().rev() {
             inbox.apply(splice);
+        }
+        if checkpoint.is_some() {
+            // The inbox has been empty since.
+            let _ = keep::put(Scope::Session, CHECKPOINT, None, None);
+        } else if newest_first.len() >= CHECKPOINT_EVERY {
+            let _ = Scope::Session.keep(CHECKPOINT, &(inbox.revision, &inbox.queues));
         }
         Ok(inbox)
     }

@@ -53,8 +53,14 @@ pub fn replace_head(session: &Session, config: &Config, keep: f64, focus: &str) 
     let most = at.surface_bytes.saturating_sub(bytes_of(keep).unwrap_or(0));
     let head =
         cut(&outline, most).map(|head| shrink(head, bytes_of(REQUEST_SHARE).unwrap_or(u64::MAX)).unwrap_or(head));
-    let (Some(mut head), Some(header)) = (head, logged_header(session, config, occupancy.window)?) else {
+    let Some(mut head) = head else {
         return Ok(Err(Error::invalid("NOTHING_TO_COMPACT", "there are no earlier messages to summarize")));
+    };
+    let Some(header) = logged_header(session, config, occupancy.window)? else {
+        return Ok(Err(Error::invalid(
+            "NO_MODEL_YET",
+            "the session has asked no model here yet; send a message first",
+        )));
     };
 
     let (compaction_id, turn) = (format!("compaction-{}", at.next_seq), at.in_turn.then_some(at.turn));

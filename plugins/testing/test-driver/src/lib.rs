@@ -66,7 +66,7 @@ fn say(line: &str) -> Result<()> {
 struct Config {
     /// The event in which the first turn says so on stderr, and then waits to be cancelled.
     stall: String,
-    /// `forge`, `drop` or `reject`.
+    /// `forge`, `drop`, `drop-later` or `reject`.
     pre_step: String,
     /// Steers when the turn would end after its first step.
     nag: bool,
@@ -93,6 +93,7 @@ impl pre_step::Guest for Driver {
         let admission = match (config_at("pre-step", session)?.pre_step.as_str(), admission) {
             ("reject", _) => Admission::Reject("not today".into()),
             ("drop", _) => Admission::Enter(Vec::new()),
+            ("drop-later", _) if session.position().step > 0 => Admission::Enter(Vec::new()),
             ("forge", Admission::Enter(claimed)) => {
                 let altered = claimed
                     .iter()
