@@ -173,6 +173,13 @@ impl Output {
         self
     }
 
+    /// Asserts that stdout has `text` in it.
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "expected {text:?} on stdout\n{self}");
+        self
+    }
+
     /// The events that `--json` printed.
     #[track_caller]
     pub fn events(&self) -> Events {

@@ -28,8 +28,12 @@ impl Source {
         !tenon_compose::is_name(&self.place) || Path::new(&self.place).is_file()
     }
 
+    pub fn is_url(&self) -> bool {
+        self.place.contains("://")
+    }
+
     pub async fn read(&self) -> Result<Vec<u8>> {
-        let component = if self.place.contains("://") { self.download().await } else { self.open() };
+        let component = if self.is_url() { self.download().await } else { self.open() };
         let component = component.with_context(|| format!("cannot read {}", self.place))?;
         if let Some(expected) = &self.sha256 {
             let found = format!("{:x}", Sha256::digest(&component));

@@ -177,11 +177,11 @@ impl Manager {
     async fn swap(&self, row: String, source: Source, terms: Terms) -> Result<()> {
         let (component, target) = (source.read().await?, self.target(&row).await?);
         let review = target.review(Request::Inspect { row: Some(row.clone()) }, &component).await?;
-        self.tell(
-            &(show::heading(&review) + &show::section("It asks for more than the row is granted. It", &review.widens)),
-        )?;
+        self.tell(&(show::heading(&review) + &show::section("It gets the row's grant, so it", &review.granted)))?;
+        self.tell(&show::section("It asks for more than the row is granted. It", &review.widens))?;
         let widen = !review.widens.is_empty();
-        show::confirm("Grant this too?", terms.yes || !widen)?;
+        show::confirm("Swap it in?", terms.yes || !(widen || source.is_url()))?;
+        self.tell("\n")?;
         self.change(target, Request::Swap { row, config: terms.config, widen }, &component).await
     }
 

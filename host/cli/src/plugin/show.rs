@@ -60,8 +60,6 @@ pub fn table(rows: &[Value]) -> String {
     let text =
         |value: &Value| label(&value.as_str().map_or_else(|| value.to_string().replace("null", "-"), String::from));
     let cells = |row: &Value| {
-        let keys = row["grant"].as_object().into_iter().flatten();
-        let grants: Vec<_> = keys.map(|(key, list)| format!("{key}:{}", list.as_array().map_or(0, Vec::len))).collect();
         let id = text(&row["id"]) + &row["preset"].as_str().map(|preset| format!(" ({preset})")).unwrap_or_default();
         let source = if row["shipped"] == true { "shipped".into() } else { format!("{:.12}", text(&row["sha256"])) };
         [
@@ -71,7 +69,7 @@ pub fn table(rows: &[Value]) -> String {
             source,
             text(&row["calls"]),
             text(&row["failures"]),
-            grants.join(" "),
+            brief(&row["writtenGrant"]),
         ]
     };
     let header = ["ROW", "STATE", "VERSION", "SOURCE", "CALLS", "FAILURES", "GRANTS"].map(String::from);
@@ -83,6 +81,15 @@ pub fn table(rows: &[Value]) -> String {
     };
     let reasons = rows.iter().filter_map(|row| row["reason"].as_str()).map(|reason| format!("\n{}\n", scrub(reason)));
     lines.iter().map(|cells| padded(cells).trim_end().to_owned() + "\n").chain(reasons).collect()
+}
+
+/// The start of a grant, with what reaches the machine first.
+fn brief(grant: &Value) -> String {
+    const WIDTH: usize = 60;
+    let mut entries: Vec<_> = grant.as_object().into_iter().flatten().collect();
+    entries.sort_by_key(|(key, _)| !["dirs", "http", "programs", "secrets", "env"].contains(&key.as_str()));
+    let text = entries.iter().map(|(key, list)| format!("{key} {}", flow(list))).collect::<Vec<_>>().join(" ");
+    if text.chars().count() > WIDTH { format!("{text:.WIDTH$}...") } else { text }
 }
 
 /// What became of a row after a change.

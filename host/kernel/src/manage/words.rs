@@ -1,7 +1,6 @@
 //! A grant in plain words. Each sentence continues "this plugin ...".
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use indexmap::IndexSet;
 use tenon_compose::{Access, Dir, Grant, Home, Http, Key, Secret};
@@ -14,6 +13,12 @@ struct Power {
 }
 
 const POWERS: &[Power] = include!(concat!(env!("OUT_DIR"), "/powers.rs"));
+
+/// Those that the host itself checks.
+const PRIVILEGES: [(&str, &str); 2] = [
+    ("unconfined-programs", "can run its programs outside any sandbox, with all of your rights and keys"),
+    ("network-programs", "can let its programs use the network"),
+];
 
 impl Power {
     /// The key that its words are about. A service's power lies in calling it, unless the host does that.
@@ -51,6 +56,8 @@ pub fn describe_grant(grant: &Grant, home: &Home, declared: &BTreeMap<String, St
         }
         sentences.extend((!names.is_empty()).then(|| listed(key, &names.join(", "))));
     }
+    let privileges = PRIVILEGES.iter().filter(|(name, _)| grant.allows(Key::May, name));
+    sentences.extend(privileges.map(|(_, words)| words.to_string()));
     sentences.extend(grant.dirs.iter().map(|dir| directory(dir, home)));
     sentences.extend(grant.http.iter().map(|entry| match entry {
         Http::Host { host, .. } if host == "*" => "can connect to any public host".into(),
@@ -81,7 +88,7 @@ fn listed(key: Key, names: &str) -> String {
         Key::EditSettings => format!("can change your settings, and so where keys are sent: {names}"),
         Key::Names => format!("can take over names that other plugins have: {names}"),
         Key::Restrict => format!("can hide from the agent: {names}"),
-        Key::May => format!("is trusted by other plugins to: {names}"),
+        Key::May => format!("has privileges that tenon and other plugins check: {names}"),
     }
 }
 
@@ -89,7 +96,11 @@ fn directory(Dir { access, path }: &Dir, home: &Home) -> String {
     let verb = if *access == Access::Write { "read and change" } else { "read" };
     let Some(path) = path else { return format!("can {verb} the files in your workspace") };
     let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-    let overlaps = |own: &Path| own.starts_with(&real) || real.starts_with(own);
-    let caution = if overlaps(home.root()) || overlaps(home.cache()) { ", where tenon keeps its own" } else { "" };
+
+    let caution = if real.starts_with(home.root()) || real.starts_with(home.cache()) {
+        ", where tenon keeps its own"
+    } else {
+        ""
+    };
     format!("can {verb} the files in {}{caution}", path.display())
 }
