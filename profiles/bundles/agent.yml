@@ -4,7 +4,7 @@
       plugin: agents
       grant:
         provide: [agent/agents, agent/claims, agent/inbox]
-        call: [agent/setup, host/jobs, host/sessions, user/command]
+        call: [agent/setup, host/jobs, host/sessions, llm/models, user/command]
         append: [agent/inbox/spliced, agent/options, command/*]
         read: [agent/inbox/spliced, agent/options]
     - id: agent-loop

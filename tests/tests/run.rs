@@ -54,6 +54,7 @@ fn a_session_goes_on_with_its_model_but_not_its_rights() {
     let first =
         ["run", "--session", "s", "--model", "deepseek/deepseek-v4-pro", "--permission", "danger-full-access", "one"];
     tenon.run(&first).success();
+    tenon.run(&["run", "--continue", "--model", "mistyped/model", "lost"]).exits(1).says("mistyped");
     assert_eq!(tenon.run(&["run", "--continue", "two"]).success().stdout, "answer 1\n");
     let request = model.request(1);
     assert_eq!((request.texts(Role::Assistant), &request.json["model"]), (vec!["answer 0"], &json!("deepseek-v4-pro")));

@@ -50,22 +50,11 @@ fn prepare(session: &Session) -> Result<CallConfig> {
 /// The model in the agent's options, else the one that the session has used, else the user's default.
 fn propose(session: &Session, last: Option<&Route>) -> Result<CallConfig> {
     let options: Options = session.latest()?.unwrap_or_default();
-    let (provider, model) = match (options.model.as_deref(), last) {
-        (Some(name), _) => name.split_once('/').unwrap_or(("", name)),
-        (None, Some(last)) => (last.provider.as_str(), last.model.as_str()),
-        (None, None) => ("", ""),
-    };
-    let mut config = CallConfig {
-        provider: provider.into(),
-        model: model.into(),
-        reasoning_effort: options.reasoning_effort,
-        temperature: None,
-        max_tokens: options.max_output_tokens,
-        stop: Vec::new(),
-        extra: None,
-    };
+    let name = options.model.or(last.map(|last| format!("{}/{}", last.provider, last.model))).unwrap_or_default();
+    let (reasoning_effort, max_tokens) = (options.reasoning_effort, options.max_output_tokens);
+    let mut config = CallConfig { reasoning_effort, max_tokens, ..CallConfig::named(&name) };
     // Listeners see the default by name. If there is none, one of them may still choose a model.
-    if provider.is_empty()
+    if config.provider.is_empty()
         && let Ok(default) = models::resolve(&config)
     {
         (config.provider, config.model) = (default.config.provider, default.config.model);

@@ -2,11 +2,15 @@
 
 use serde_json::{Map, Value};
 use tenon_sdk::log::{LogEntry, Precondition};
-use tenon_sdk::{AgentOptions, Error, EventData, Result, Session};
+use tenon_sdk::messages::CallConfig;
+use tenon_sdk::{AgentOptions, Error, EventData, Result, Session, llm::models};
 
 /// Logs the options with `changes` applied, if that makes a difference.
 pub fn merge(session: &Session, changes: &str) -> Result<()> {
     let changes: Map<String, Value> = serde_json::from_str(changes).map_err(invalid)?;
+    if let Some(Value::String(name)) = changes.get("model") {
+        check_model(name)?;
+    }
     crate::until_uncontested(|| {
         let last = session.last(AgentOptions::TYPE)?;
         let before: Map<String, Value> = last.as_ref().map(|event| event.parse()).transpose()?.unwrap_or_default();
@@ -46,6 +50,14 @@ fn check(options: &Map<String, Value>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A mistyped model would stay with the session, and fail its later turns too.
+fn check_model(name: &str) -> Result<()> {
+    match models::resolve(&CallConfig::named(name)) {
+        Err(error) if !error.is_no_provider() => Err(error),
+        _ => Ok(()),
+    }
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {

@@ -206,7 +206,7 @@ fn json_lines(events: &[Event]) -> String {
 /// A pipe gets the text exactly; a terminal gets nothing that it would act on.
 fn print(text: &str) -> Result<()> {
     let text = if stdio::is_terminal(StandardStream::Stdout) { scrub(text) } else { text.into() };
-    stdio::stdout().write(text.as_bytes())
+    stdio::stdout().write(text.as_bytes()).map_err(|error| error.context("cannot write to stdout"))
 }
 
 fn is_swapped() -> bool {
