@@ -107,7 +107,8 @@ pub async fn spawn(
 ) -> Result<(Process, Streams), Error> {
     let (keeper, channel, ends) = launcher::open_channel(group, confinement, command).await?;
     let mut channel = BufReader::new(channel);
-    wire::receive::<Result<(), Error>>(&mut channel).await??;
+    // A program can kill its monitor before this arrives, which then shows as its exit.
+    wire::receive::<Result<(), Error>>(&mut channel).await.unwrap_or(Ok(()))?;
     let terminal = match command.wiring {
         Wiring::Terminal(_) => ends.first().map(OwnedFd::try_clone).transpose()?,
         _ => None,

@@ -34,6 +34,11 @@ fn keep(tenon: &UnixStream) -> Result<(), Error> {
     // Out of the terminal's reach: a Ctrl-C is for tenon to act on.
     setsid().map_err(io::Error::from)?;
     close_inherited();
+    // Whatever started tenon in the background may have had these ignored, which programs would inherit.
+    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM, libc::SIGTSTP] {
+        // SAFETY: no handler is involved.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
     let mut line = String::new();
     BufReader::new(tenon).read_line(&mut line)?;
     let sandbox: Option<Sandbox> = serde_json::from_str(&line).map_err(io::Error::from)?;
@@ -80,13 +85,17 @@ fn serve(requests: &UnixStream, sandbox: Option<&Sandbox>) -> io::Result<()> {
         let (mut taken, mut announce) = io::pipe()?;
         if fork()?.is_none() {
             drop(taken);
-            if let Ok(Some(channel)) = wire::receive_descriptors(requests).map(|mut received| received.pop()) {
-                monitor::run(channel.into(), sandbox, move || _ = announce.write_all(&[0]));
+            match wire::receive_descriptors(requests).map(|mut received| received.pop()) {
+                Ok(Some(channel)) => monitor::run(channel.into(), sandbox, move || drop(announce)),
+                _ => _ = announce.write_all(b"end"),
             }
             exit();
         }
         drop(announce);
-        taken.read_exact(&mut [0])?;
+        // The pipe closes when the monitor is taken or killed. Only the end of all requests is said aloud.
+        if taken.read(&mut [0])? > 0 {
+            return Ok(());
+        }
     }
 }
 

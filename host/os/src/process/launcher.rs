@@ -51,10 +51,10 @@ pub async fn open_channel(
 ) -> Result<(Arc<Keeper>, UnixStream, Vec<OwnedFd>), Error> {
     let key = (group.to_owned(), confinement);
     let keeper = find(&key).await?;
-    if let Ok((channel, ends)) = keeper.request(command).await {
+    if let Ok(Ok((channel, ends))) = tokio::time::timeout(START_LIMIT, keeper.request(command)).await {
         return Ok((keeper, channel, ends));
     }
-    // Someone killed the keeper. A monitor sends the streams before it starts anything, so the
+    // Someone killed or stopped the keeper. A monitor sends the streams before it starts anything, so the
     // program cannot have run.
     KEEPERS.lock().remove(&key);
     let keeper = find(&key).await?;

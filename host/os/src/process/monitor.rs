@@ -78,20 +78,12 @@ fn start(channel: &UnixStream, command: &Command, ends: Ends, sandbox: Option<&S
     }
     program.env_clear().envs(command.env.iter().map(|(name, value)| (name, value)));
     program.stdin(ends.input).stdout(ends.output).stderr(ends.errors);
-    let has_terminal = matches!(command.wiring, Wiring::Terminal(_));
-    // SAFETY: this process has one thread so far, and the closure makes only system calls.
-    unsafe {
-        program.pre_exec(move || {
-            setsid()?;
-            if has_terminal {
-                ioctl_tiocsctty(rustix::stdio::stdin())?;
-            }
-            // A shell that starts tenon in the background has these ignored, and that is inherited.
-            for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTSTP] {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            Ok(())
-        });
+    if let Wiring::Terminal(_) = command.wiring {
+        // SAFETY: this process has one thread so far, and the closure makes only system calls.
+        unsafe { program.pre_exec(|| Ok(setsid().and_then(|_| ioctl_tiocsctty(rustix::stdio::stdin()))?)) };
+    } else {
+        // The keeper's session has no terminal either, and without a hook the start needs no full fork.
+        program.process_group(0);
     }
     let name = command.program.display();
     let child = program.spawn().map_err(|error| match error.kind() {

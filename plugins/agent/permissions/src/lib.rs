@@ -30,6 +30,7 @@ impl setup::Guest for Plugin {
             (None, Value::Null) if setting.is_null() || setting == json!({}) => return Ok(None),
             (None, name) => ("the setting permission.defaultPreset", name.as_str().unwrap_or_default().into()),
         };
+        let name = name.trim().to_ascii_lowercase();
         match Permission::parse(&name) {
             Ok(_) => agents::configure(session, &json!({ "permission": name }).to_string()).map(|()| None),
             Err(problem) => Ok(Some(format!("{source}: {problem}"))),

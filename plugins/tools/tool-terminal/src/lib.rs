@@ -162,7 +162,8 @@ impl Tool for Close {
     const DESCRIPTION: &str = "Close a terminal, and end everything that runs in it.";
 
     fn run(self, _: &Call) -> Result<Outcome> {
-        Terminal::load(&self.session_id)?.close()?;
-        Ok(format!("Closed {}", self.session_id).into())
+        let terminal = Terminal::load(&self.session_id)?;
+        terminal.close()?;
+        Ok(format!("Closed {}", terminal.summary()?).into())
     }
 }
