@@ -24,12 +24,12 @@ fn main() -> Result<()> {
     let mut modules = String::new();
     for (_, package) in resolve.packages.iter().filter(|(_, package)| !package.interfaces.is_empty()) {
         let subject = to_rust_ident(&package.name.name);
-        writeln!(modules, "#[doc = {:?}] pub mod {subject} {{", package.docs.contents.as_deref().unwrap_or(""))?;
+        writeln!(modules, "#[doc = {:?}] pub mod {subject} {{", package.docs.contents.as_deref().unwrap_or(&subject))?;
         for (name, &id) in &package.interfaces {
             let interface = &resolve.interfaces[id];
             let module = to_rust_ident(name);
             let called_by_host = subject == "host" && CALLED_BY_HOST.contains(&name.as_str());
-            writeln!(modules, "#[doc = {:?}] pub mod {module} {{", interface.docs.contents.as_deref().unwrap_or(""))?;
+            writeln!(modules, "#[doc = {:?}] pub mod {module} {{", interface.docs.contents.as_deref().unwrap_or(name))?;
             if !called_by_host {
                 writeln!(imports, "import {};", wit_path(&resolve, id))?;
                 writeln!(modules, "pub use crate::bindings::tenon::{subject}::{module}::*;")?;

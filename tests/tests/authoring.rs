@@ -206,6 +206,8 @@ fn script_tools_return_values_fail_cleanly_and_reach_only_granted_hosts() {
         let model = Model::script([calls, Reply::text("Done")]);
         let tenon = workshop(&model);
         tenon.run(&["plugin", "new", "own", "--lang", language]).success();
+        tenon.write(format!("own/{file}"), "not a program");
+        tenon.run(&["plugin", "build", "own"]).exits(1).says(file);
         tenon.write(format!("own/{file}"), source);
         tenon.write(
             "own/patch.yml",

@@ -1,6 +1,6 @@
 //! The tool pipeline and the system prompt, driven by a scripted model through the `test-tools` guest.
 
-use tenon_tests::{Events, Model, Reply, Role, Tenon, Value, json, plugin};
+use tenon_tests::{Events, Model, Reply, Role, Signal, Tenon, Value, json, plugin};
 
 const LONG_NAME: &str = "mcp__a.server/with_a_very_long_name__and_a_tool_whose_name_is_longer_still_1";
 
@@ -377,4 +377,17 @@ fn facts_are_sent_when_they_change_and_not_again_after_a_resume() {
     let [rain, dry, cleared] = &sent(5)[at_start..] else { panic!("three changes were counted") };
     assert!(rain.contains("It rains.") && dry.contains("Dry") && !dry.contains("rains") && !cleared.contains("Dry"));
     assert_eq!(dry.matches("</runtime-context>").count(), 1);
+}
+
+#[test]
+fn a_call_is_stored_before_its_body_runs() {
+    let model = Model::script([calls(&[("alone", json!({"after": "never"}))]), Reply::text("Done")]);
+    let tenon = Tenon::with_model(&model);
+    tenon.patch(&json!([probe(&[], &[])]).to_string());
+    let running = tenon.spawn(&["run", "--json", "--session", "s", "Go"]);
+    running.wait_for("probe/started");
+    running.signal(Signal::KILL);
+    running.wait();
+    tenon.run(&["run", "--session", "s", "Go on"]).success();
+    assert_eq!(codes(tenon.stored("s").assert_well_formed()), ["TOOL_OUTCOME_UNKNOWN"]);
 }

@@ -160,14 +160,12 @@ pub struct Traits {
 pub fn is_read_only(tool: &crate::registry::EntryInfo) -> bool {
     let claimed = serde_json::from_str::<Traits>(&tool.data).is_ok_and(|traits| traits.read_only);
     let Ok(Value::Object(grant)) = serde_json::from_str(&tool.grant) else { return false };
-    let is_empty = |value: &Value| match value {
-        Value::Array(items) => items.is_empty(),
-        Value::Object(items) => items.is_empty(),
-        other => other.is_null(),
-    };
     // A callee acts on its own grant, so any call may write. So may a key that this version does not know.
-    let harmless = ["provide", "listen", "read", "env", "settings", "names", "may"];
-    let cannot_write = grant.iter().all(|(key, value)| harmless.contains(&key.as_str()) || is_empty(value));
+    let cannot_write = grant.iter().all(|(key, allowed)| match key.as_str() {
+        "provide" | "listen" | "read" | "env" | "settings" | "names" | "may" => true,
+        "dirs" => allowed.as_array().is_some_and(|dirs| dirs.iter().all(|dir| dir.get("read").is_some())),
+        _ => allowed.as_array().is_some_and(Vec::is_empty),
+    });
     claimed && (cannot_write || tool.may("vouch-read-only"))
 }
 
@@ -250,5 +248,26 @@ impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
         let text = format!("Error: {error}");
         Self { error: Some(error), ..Self::text(text) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_grant_that_cannot_write_bears_out_read_only() {
+        let counts = |data: &str, grant: Value| {
+            let (name, row, data, grant) = ("look".into(), "own".into(), data.into(), grant.to_string());
+            is_read_only(&crate::registry::EntryInfo { name, data, row, grant })
+        };
+        let claim = r#"{"readOnly": true}"#;
+        assert!(counts(claim, json!({"provide": ["tools/tool"], "read": ["*"], "call": []})));
+        assert!(!counts("{}", json!({})));
+        for key in ["call", "append", "http", "programs", "editSettings", "newer"] {
+            assert!(!counts(claim, json!({key: ["x"]})), "{key}");
+        }
+        assert!(counts(claim, json!({"dirs": [{"read": "/data"}]})));
+        assert!(!counts(claim, json!({"dirs": [{"read": "/data"}, {"write": "/out"}]})));
     }
 }

@@ -85,8 +85,10 @@ fn python(project: &Project, home: &Home, output: &Path) -> Result<()> {
         command.current_dir(&project.root).args(["--wit-path", &format!("{KIT}/{WORLD}")]).args(arguments);
         command
     };
-    // For editors and type checkers.
-    run(&mut command(&["bindings", &format!("{KIT}/bindings")]))?;
+    // For editors and type checkers. Their folder must be new.
+    let bindings = format!("{KIT}/bindings");
+    let _ = fs::remove_dir_all(project.root.join(&bindings));
+    run(&mut command(&["bindings", &bindings]))?;
     let layer = format!("{KIT}/sdk-script/python");
     run(command(&["componentize", "tenon_entry", "-p", ".", "-p", &layer, "-o"]).arg(output)).map(drop)
 }
