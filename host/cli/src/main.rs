@@ -37,7 +37,11 @@ fn main() {
 fn serve(arguments: Vec<std::ffi::OsString>) -> Result<u8> {
     let home = Home::from_env()?;
     let library = Library { home: home.clone(), shipped: shipped::files() };
-    match arguments::parse(library.clone(), arguments)? {
+    let request = arguments::parse(library.clone(), arguments)?;
+    if !matches!(request, Request::Print(_)) {
+        home.create()?;
+    }
+    match request {
         Request::Print(text) => Ok(std::io::stdout().write_all(&text).map(|()| 0)?),
         Request::Plugin(arguments, patches) => plugin::run(library, arguments, patches),
         Request::Start { composer, options } => block_on(run::run(home, composer, options)),

@@ -21,7 +21,7 @@ impl Stamp {
 /// A file's text, or none if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<Option<String>> {
     let file = match File::open(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         opened => opened.map_err(|cause| Error::io("read", path, cause))?,
     };
     let mut bytes = Vec::new();

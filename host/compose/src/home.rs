@@ -13,23 +13,26 @@ pub struct Home {
 }
 
 impl Home {
-    /// Follows `TENON_HOME` and `TENON_CACHE`.
+    /// Follows `TENON_HOME` and `TENON_CACHE`. It creates nothing, so that help works anywhere.
     pub fn from_env() -> Result<Self> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let root = variable("TENON_HOME").or_else(|| Some(std::env::home_dir()?.join(".tenon")));
         let root = root.ok_or_else(|| Error::new("cannot find your home directory; set TENON_HOME"))?;
         let cache = variable("TENON_CACHE").unwrap_or_else(|| root.join("cache"));
-        Self::open(&root, &cache)
+        Ok(Self { root: real(&root), cache: real(&cache) })
+    }
+
+    pub fn open(root: &Path, cache: &Path) -> Result<Self> {
+        let home = Self { root: real(root), cache: real(cache) };
+        home.create().map(|()| home)
     }
 
     /// Creates whichever directory is missing, for its owner alone.
-    pub fn open(root: &Path, cache: &Path) -> Result<Self> {
-        let open = |directory: &Path, variable: &str| {
+    pub fn create(&self) -> Result<()> {
+        [(&self.root, "TENON_HOME"), (&self.cache, "TENON_CACHE")].into_iter().try_for_each(|(directory, variable)| {
             file::create_private(directory)
-                .and_then(|()| directory.canonicalize().map_err(|cause| Error::io("open", directory, cause)))
                 .map_err(|error| Error::new(format!("{error}; set {variable} to a directory that you can write")))
-        };
-        Ok(Self { root: open(root, "TENON_HOME")?, cache: open(cache, "TENON_CACHE")? })
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -61,4 +64,12 @@ impl Home {
     pub fn profile_patch(&self, profile: &str) -> PathBuf {
         self.root.join("profiles").join(profile).join("patch.yml")
     }
+}
+
+/// An absolute path with no link in it, whose end need not exist.
+fn real(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolved =
+        |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?).components().collect());
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.clone())
 }

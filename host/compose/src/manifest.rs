@@ -13,6 +13,8 @@ use crate::grant::Grant;
 use crate::row::Row;
 use crate::yaml::{self, Node};
 
+const MAX_ASKS_BYTES: usize = 4096;
+
 /// The contents of `plugin.yml`. Other keys are ignored, so that a newer plugin still loads.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,6 +41,9 @@ impl Manifest {
     pub fn parse(text: &str) -> Result<Self> {
         let node = Node::parse(Path::new("plugin.yml"), text)?;
         let mut manifest: Self = if node.is_null() { Self::default() } else { node.read("the manifest")? };
+        if serde_json::to_string(&manifest.asks).map_or(true, |asks| asks.len() > MAX_ASKS_BYTES) {
+            return Err(node.place.error("`asks` is over the limit of 4 KiB, which is more than a user can review"));
+        }
         // The user must see the very directory that would be granted.
         for path in manifest.asks.dirs.iter_mut().filter_map(|dir| dir.path.as_mut()) {
             *path = file::resolve(Path::new(""), &path.to_string_lossy());

@@ -53,7 +53,10 @@ impl Node {
         reader.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
             let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
             let cause = error.to_string().replacen(&format!(" at line {line} column {column}"), "", 1);
-            Place { file: file.into(), line, column }.error(format!("invalid YAML: {cause}"))
+            // It cannot be seen, and its fault often shows a line later.
+            let has_hard_space = text.lines().skip(line.saturating_sub(2)).take(2).any(|line| line.contains('\u{a0}'));
+            let hint = if has_hard_space { "; replace the no-break space here with a plain one" } else { "" };
+            Place { file: file.into(), line, column }.error(format!("invalid YAML: {cause}{hint}"))
         })
     }
 
@@ -155,8 +158,7 @@ fn scalar(text: &str) -> String {
     }
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),
-        ' '..='~' => c.into(),
-        _ if c.is_alphanumeric() => c.into(),
+        _ if c == '\'' || c.escape_debug().len() == 1 => c.into(),
         _ => format!("\\U{:08x}", u32::from(c)),
     });
     format!("\"{}\"", escaped.collect::<String>())

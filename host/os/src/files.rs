@@ -22,8 +22,20 @@ pub use write::Expected;
 pub const MAX_READ: u64 = 256 << 20;
 
 /// How the names start that the host keeps for itself in its home. No grant opens them.
-const HOST_FILES: &[&str] =
-    &["credentials", "settings", "patch", "profiles", "presets", "plugins", "sessions", "store", "trust", "cache"];
+const HOST_FILES: &[&str] = &[
+    "credentials",
+    "settings",
+    "patch",
+    "profiles",
+    "bundles",
+    "options",
+    "presets",
+    "plugins",
+    "sessions",
+    "run",
+    "trust",
+    "cache",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -45,3 +45,13 @@ fn a_bad_config_names_its_line_and_the_rest_starts() {
     let said = tenon.run(&["run", "Hello"]).success().says("patch.yml:4:").says("there is no key").stderr;
     assert!(!said.contains('\u{1b}'), "{said}");
 }
+
+#[test]
+fn help_needs_no_home_and_a_run_says_how_to_choose_one() {
+    let tenon = Tenon::new();
+    let blocked = tenon.write("a-file", "").join("home");
+    let tenon = tenon.env("TENON_HOME", blocked);
+    tenon.run(&["--version"]).success().prints("tenon 0.");
+    tenon.run(&["run", "--help"]).success().prints("--max-steps");
+    tenon.run(&["run", "Hello"]).exits(1).says("set TENON_HOME");
+}

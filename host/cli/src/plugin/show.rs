@@ -44,14 +44,16 @@ pub fn review(review: &Review) -> String {
         let about = rule["description"].as_str().map(|text| format!(". {text}")).unwrap_or_default();
         label(&format!("{name}: {}{about}", notes.into_iter().flatten().collect::<Vec<_>>().join(", ")))
     });
-    let powers = review.powers.iter().map(String::as_str).chain(["can compute, and keep data of its own"]);
+    let (title, powers) = match review.granted.as_slice() {
+        [] => ("It asks for this, and nothing else. It", &review.powers),
+        _ => ("With its row's grant, it", &review.granted),
+    };
     [
         heading(review),
         section("It offers", &review.offers),
         section("It needs", &review.needs),
         section("Its config takes", settings),
-        section("Its row's grant says that it", &review.granted),
-        section("It asks for this, and nothing else. It", powers),
+        section(title, powers.iter().map(String::as_str).chain(["can compute, and keep data of its own"])),
     ]
     .concat()
 }

@@ -100,6 +100,7 @@ fn each_fault_names_its_place_and_remedy() {
         ("- id: front\n  sha256: abc", "patch.yml:2:3: `sha256` takes 64 hexadecimal digits"),
         ("- id: front\n  order: 1\n  order: 2", "`order` is given twice, on lines 2 and 3; keep one"),
         ("- id: front\n  config: [1,\n", "patch.yml:3:1: invalid YAML: "),
+        ("- id:\u{a0}front\n  disabled: true", "replace the no-break space"),
         ("id: front", "patch.yml:1:1: a patch file must be a list, with `- ` before each item"),
         ("- disabled: true", "patch.yml:1:3: a patch needs the `id` of a row to change, or `insert` with new rows"),
         ("- insert: [{ id: front, plugin: x }]", "the id `front` is taken, at (shipped)/bundles/front.yml:2"),

@@ -34,3 +34,13 @@ fn thousands_of_rows_and_modest_aliases_compose() {
     let rows = Setup::with_patch(&patch).rows();
     assert_eq!((rows.len(), rows[5003].grant.env.as_slice()), (5004, &["A".to_string()][..]));
 }
+
+#[test]
+fn a_manifest_may_ask_only_for_what_a_user_can_review() {
+    let asks =
+        |grant: &str| tenon_compose::Manifest::parse(&format!("asks: {grant}")).map_err(|error| error.to_string());
+    assert!(asks("{ dirs: [{ read: /data }, { write: workspace }] }").is_ok());
+    assert!(asks("{ dirs: [{ read: . }] }").unwrap_err().contains("starts with / or ~"));
+    assert!(asks("{ dirs: [{ read: /data/../etc }] }").unwrap_err().contains("has no `..`"));
+    assert!(asks(&format!("{{ http: [{}] }}", "a.example,".repeat(1000))).unwrap_err().contains("over the limit"));
+}
