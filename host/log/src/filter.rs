@@ -1,6 +1,7 @@
 //! Sets of event types.
 
-/// Each pattern is a type, a prefix such as `tool/*`, or `*`. The default matches nothing.
+/// Each pattern is a type, a prefix such as `tool/*`, or `*`. One that starts with `!` leaves types out. The
+/// default matches nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TypeFilter(Vec<String>);
 
@@ -18,7 +19,8 @@ impl TypeFilter {
     }
 
     pub fn matches(&self, kind: &str) -> bool {
-        self.0.iter().any(|pattern| pattern.strip_suffix('*').map_or(pattern == kind, |start| kind.starts_with(start)))
+        let fits = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == kind, |start| kind.starts_with(start));
+        self.0.iter().any(|pattern| fits(pattern)) && !self.0.iter().filter_map(|it| it.strip_prefix('!')).any(fits)
     }
 
     /// Whether every type that `pattern` matches is matched here too.

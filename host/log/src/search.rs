@@ -21,7 +21,7 @@ const SEARCHED: [&str; 6] =
     ["user/message", "assistant/message", "tool/call", "tool/result", "session/title", "turn/end"];
 /// An event's rowid is its session's key and its seq in one integer.
 const SCHEMA: &str = "
-    PRAGMA secure_delete = ON;
+    PRAGMA page_size = 1024; PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS indexed (key INTEGER PRIMARY KEY, id TEXT UNIQUE, header TEXT, events INTEGER);
     CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING
         fts5(text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1');";

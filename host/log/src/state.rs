@@ -61,9 +61,11 @@ impl State {
 
     /// Takes in a record that the fold already has.
     pub fn remember(&mut self, record: Record) {
-        self.since_checkpoint.0 += 1;
+        let before = self.history.recent().1.len();
         self.since_checkpoint.1 += record.weight() as u64;
         self.history.push(record);
+        // Deltas that join a run add nothing to fold.
+        self.since_checkpoint.0 += self.history.recent().1.len() - before;
     }
 
     /// Not before the log has grown by a checkpoint's size, which keeps their cost in proportion.

@@ -122,7 +122,7 @@ pub fn types(events: &[Value]) -> String {
 pub fn words(seed: u64) -> impl Iterator<Item = String> {
     let mix = |n: u64| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     (seed << 32..).map(move |n| {
-        let word = mix(mix(n) % (1 << (mix(n + 7) >> 8) % 13)) >> 4;
+        let word = mix(mix(n) % (1 << ((mix(n + 7) >> 8) % 13))) >> 4;
         (0..2 + word % 5).map(|at| char::from(b'a' + ((word >> (8 + 5 * at)) % 26) as u8)).chain([' ']).collect()
     })
 }
