@@ -1,6 +1,5 @@
 //! A plugin author's path, outside the checkout: templates, the tutorial, the examples and the dev loop.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -21,7 +20,7 @@ fn workshop(model: &Model) -> Tenon {
         env::vars().filter(|(name, _)| prefixes.iter().any(|prefix| name.to_uppercase().starts_with(prefix)));
     inherited
         .fold(Tenon::with_model(model), |tenon, (name, value)| tenon.env(&name, value))
-        .env("HTTPS_PROXY", env::var_os("HTTPS_PROXY").unwrap_or_else(OsString::new))
+        .env("HTTPS_PROXY", env::var_os("HTTPS_PROXY").unwrap_or_default())
         .env("PATH", path.unwrap())
         .env("CARGO_HOME", own("CARGO_HOME", ".cargo"))
         .env("RUSTUP_HOME", own("RUSTUP_HOME", ".rustup"))

@@ -20,7 +20,8 @@ fn number(random: &mut StdRng) -> Value {
 }
 
 fn some<T, C: FromIterator<T>>(random: &mut StdRng, mut make: impl FnMut(&mut StdRng, &str) -> T) -> C {
-    NAMES.iter().filter_map(|name| random.random_bool(0.5).then(|| make(random, name))).collect()
+    let names: Vec<_> = NAMES.iter().filter(|_| random.random()).collect();
+    names.into_iter().map(|name| make(random, name)).collect()
 }
 
 fn value(random: &mut StdRng, depth: u32) -> Value {
