@@ -10,6 +10,8 @@
         dirs: [{ write: / }]
     - id: tool-fs
       plugin: tool-fs
+      # An edit holds a large file several times over.
+      limits: { memoryMiB: 512, cpuMs: 30000 }
       grant:
         call: [exec/fs, exec/fs-write]
         append: [files/seen, files/changed]

@@ -3,6 +3,7 @@
 - insert:
     - id: rewind
       plugin: rewind
+      limits: { memoryMiB: 512, cpuMs: 30000 }
       grant:
         provide: [exec/rewind]
         call: [exec/fs, exec/fs-write, host/jobs, host/sessions]

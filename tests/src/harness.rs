@@ -206,3 +206,18 @@ pub fn plugin(name: &str) -> String {
     assert!(path.exists(), "{} is missing: run `make plugins P={name}`", path.display());
     path.display().to_string()
 }
+
+/// Tenon as a user without privileges, whose process id is in `pid` beside the workspace. Under root, that is a user
+/// in a namespace of its own, which keeps the checkout and the toolchains within reach.
+pub fn unprivileged(model: &Model) -> Tenon {
+    let tenon = Tenon::with_model(model);
+    let become_user =
+        if rustix::process::geteuid().is_root() { "unshare --map-user=1000 --map-group=1000" } else { "" };
+    let (root, program) = (tenon.root().display(), binary("tenon"));
+    let script = format!("#!/bin/sh\necho $$ > '{root}/pid'\nexec {become_user} '{}' \"$@\"\n", program.display());
+    // Another process writes it, as a file that this one has open for writing cannot be run.
+    let (draft, wrapper) = (tenon.write("../tenon.txt", script), tenon.root().join("tenon"));
+    assert!(Command::new("cp").arg(draft).arg(&wrapper).status().unwrap().success());
+    fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    tenon.program(wrapper)
+}

@@ -20,7 +20,7 @@ mod puppet;
 use std::time::{Duration, Instant};
 
 pub use events::Events;
-pub use harness::{API_KEY, Tenon, binary, plugin, refusing_url, repository, target_dir};
+pub use harness::{API_KEY, Tenon, binary, plugin, refusing_url, repository, target_dir, unprivileged};
 pub use model::{Gate, Model, Protocol, Reply, Request, Role};
 pub use process::{Output, Running};
 pub use puppet::Puppet;

@@ -8,3 +8,4 @@ config:
     maxLines: { type: integer, minimum: 1, default: 2000, description: The most lines that one read gives }
     maxLineChars: { type: integer, minimum: 1, default: 2000, description: Longer lines are cut }
     maxBytes: { type: integer, minimum: 1024, default: 51200, description: The most text that one read gives }
+    strReplaceEditor: { type: boolean, default: false, description: Offers str_replace_editor in place of the three }

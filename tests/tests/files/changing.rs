@@ -76,7 +76,7 @@ fn an_edit_needs_one_match_and_logs_its_diff(agent: &mut Agent) {
     agent.machine().write("a", "x\ny\nx\n");
     agent.call("read", file("a"));
     agent.expect("edit", edit("a", "x", "z"), "more than once, first on lines [1, 3]");
-    agent.expect("edit", edit("a", "q", "z"), "old_string is not in it");
+    agent.expect("edit", edit("a", "q", "z"), "the old text is not in it");
     agent.expect("edit", edit("a", "", "z"), "must not be empty");
     assert_eq!(agent.machine().read("a"), "x\ny\nx\n");
     let all = json!({"file_path": "a", "old_string": "x", "new_string": "z", "replace_all": true});
@@ -112,6 +112,39 @@ fn a_file_is_changed_only_as_it_was_read_also_after_a_resume(agent: &mut Agent) 
     agent.expect("read", file("removed"), "No such file");
     agent.expect("write", write("removed", "new"), "Created");
     assert_eq!(["kept", "changed", "unread"].map(|name| agent.machine().read(name)), ["new", "odd", "old"]);
+}
+
+#[test]
+fn the_single_editor_tool_does_the_same() {
+    let mut agent = Agent::local();
+    agent.patch(json!({"id": "tool-fs", "config": {"strReplaceEditor": true}}));
+    let path = agent.tenon.write("folder/a", "\u{feff}one\r\ntwo");
+    for (call, said) in [
+        (json!({"command": "view", "path": "."}), "folder/\n[1 of 1 entries]"),
+        (json!({"command": "create", "path": path, "file_text": ""}), "exists already"),
+        (json!({"command": "create", "path": "b", "file_text": ""}), "Created"),
+        (json!({"command": "view", "path": path, "view_range": [2, -1]}), "2: two"),
+        (json!({"command": "insert", "path": path, "insert_line": 3, "new_str": "x"}), "only 2 lines"),
+        (json!({"command": "insert", "path": path, "insert_line": 2, "new_str": "last"}), "Edited"),
+        (json!({"command": "insert", "path": path, "insert_line": 0, "new_str": "a\nb\n"}), "Edited"),
+        (json!({"command": "str_replace", "path": path, "old_str": "one\n"}), "Edited"),
+    ] {
+        agent.expect("str_replace_editor", call, said);
+    }
+    assert_eq!(agent.tenon.read(path), "\u{feff}a\r\nb\r\ntwo\r\nlast");
+    assert!(!agent.model.request(0).tools().contains(&"edit"));
+}
+
+#[test]
+fn the_largest_file_is_edited_and_a_larger_one_refused() {
+    let mut agent = Agent::local();
+    let filler = "a short line\r\n".repeat((32 << 20) / 14 - 1);
+    for (extra, said) in [("", "Edited"), ("one line too many", "over 32 MiB")] {
+        agent.tenon.write("big", format!("first\r\n{filler}last{extra}"));
+        agent.call("read", json!({"file_path": "big", "limit": 1}));
+        let all = json!({"file_path": "big", "old_string": "st", "new_string": "ST", "replace_all": true});
+        agent.expect("edit", all, said);
+    }
 }
 
 /// What a file with `before` in it holds after a read and an edit.

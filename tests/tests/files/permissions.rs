@@ -42,7 +42,7 @@ fn writes_stay_in_the_workspace_and_off_its_controls(agent: &mut Agent) {
 
 #[test]
 fn the_presets_narrow_and_widen() {
-    let mut agent = Puppet::new();
+    let mut agent = Agent::local();
     agent.start(&["--permission", "read-only"]).expect("write", write("a", "x"), "`--permission workspace-write`");
     agent.finish();
     assert!(!agent.tenon.workspace().join("a").exists());
@@ -55,7 +55,7 @@ fn the_presets_narrow_and_widen() {
 #[test]
 fn keys_are_out_of_reach_even_inside_the_workspace() {
     let mut agent = Puppet::on(|model| {
-        let tenon = tenon_tests::Tenon::with_model(model);
+        let tenon = tenon_tests::unprivileged(model);
         let workspace = tenon.workspace();
         tenon.env("HOME", &workspace).env("TENON_HOME", workspace.join("state"))
     });
@@ -83,7 +83,7 @@ fn keys_are_out_of_reach_even_inside_the_workspace() {
 
 #[test]
 fn the_providers_own_grant_bounds_every_permission() {
-    let mut agent = Puppet::new();
+    let mut agent = Agent::local();
     let grant = "provide: [exec/fs, exec/fs-write], call: [user/approval], read: [agent/options]";
     let notes = agent.tenon.write(agent.tenon.home().join("notes/a"), "named");
     let settings = agent.tenon.write(agent.tenon.home().join("settings.yaml"), "");
@@ -133,4 +133,19 @@ fn an_escalation_shows_the_diff_and_covers_one_file(agent: &mut Agent) {
     assert_eq!(asked.len(), 3);
     assert_eq!(asked[0]["preview"], format!("--- {path}\n+++ {path}\n@@ -1,1 +1,1 @@\n-old\n+new\n"));
     assert!(!agent.machine().root().join("other").exists());
+}
+
+#[test]
+fn the_systems_own_permissions_hold() {
+    let mut agent = Agent::local();
+    let (locked, inside) = (agent.tenon.write("locked", "old"), agent.tenon.write("sealed/open", "old"));
+    let set_mode = |path: &std::path::Path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+    set_mode(&locked, 0o444);
+    set_mode(inside.parent().unwrap(), 0o555);
+    for (name, result, content) in [("locked", "Permission denied", "old"), ("sealed/open", "Edited", "new")] {
+        agent.call("read", file(name));
+        agent.expect("edit", edit(name, "old", "new"), result);
+        assert_eq!(agent.tenon.read(name), content);
+    }
+    set_mode(inside.parent().unwrap(), 0o755);
 }

@@ -41,6 +41,9 @@ fn over_ssh_each_command_needs_approval_and_all_share_one_connection() {
         agent.expect("bash", bash(&format!("touch {name}")), "[exit code: 0]");
     }
     assert_eq!(agent.far.as_ref().unwrap().relay.connections.lock().len(), 2, "one for each run");
+    agent.finish();
+    let temp = fs::read_dir(agent.tenon.root().join("tmp")).unwrap().next().unwrap().unwrap().path();
+    wait_until("the connection's socket to go", || fs::read_dir(&temp).unwrap().next().is_none().then_some(()));
 }
 
 #[test]

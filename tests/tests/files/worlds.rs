@@ -26,7 +26,7 @@ pub struct Far {
 
 impl Agent {
     pub fn local() -> Self {
-        Self { puppet: Puppet::new(), entries: Vec::new(), far: None }
+        Self { puppet: Puppet::on(tenon_tests::unprivileged), entries: Vec::new(), far: None }
     }
 
     /// With a real sshd, which has keys and a home of its own.

@@ -65,19 +65,21 @@ impl Search {
     /// The newest matching files, and how many there are in all.
     pub fn glob(&self, query: &GlobQuery) -> Result<(Vec<PathBuf>, u64)> {
         let wanted = self.file_filter(&query.pattern)?;
-        let found = Mutex::new((BinaryHeap::new(), 0));
+        let found = Mutex::new((BinaryHeap::<(_, std::ffi::OsString)>::new(), 0));
         self.walk(true, || {
-            |entry: &DirEntry| {
-                let is_link = entry.path_is_symlink();
-                if !wanted(entry.path()) || is_link && !entry.path().is_file() {
+            let (wanted, found, mut clock) = (&wanted, &found, Clock::default());
+            move |entry: &DirEntry| {
+                if !wanted(entry.path()) || entry.path_is_symlink() && !entry.path().is_file() {
                     return;
                 }
-                let modified = entry.metadata().ok().and_then(|meta| meta.modified().ok());
+                let (age, path) = (Reverse(clock.modified(entry.path())), entry.path().as_os_str());
                 let (newest, total) = &mut *found.lock();
                 *total += 1;
-                newest.push((Reverse(modified), entry.path().as_os_str().to_owned()));
-                if newest.len() > query.max_paths.min(MAX_RESULTS) {
-                    newest.pop();
+                if newest.len() < query.max_paths.min(MAX_RESULTS) {
+                    newest.push((age, path.to_owned()));
+                } else if let Some(mut oldest) = newest.peek_mut().filter(|oldest| (age, path) < (oldest.0, &oldest.1))
+                {
+                    *oldest = (age, path.to_owned());
                 }
             }
         })?;
@@ -168,6 +170,26 @@ impl Search {
             })
         });
         Ok(())
+    }
+}
+
+/// Asks for files' times through their directory, which spares the kernel the walk from the root for each.
+#[derive(Default)]
+struct Clock {
+    path: Vec<u8>,
+    directory: Option<std::fs::File>,
+}
+
+impl Clock {
+    fn modified(&mut self, path: &Path) -> Option<(i64, u64)> {
+        let bytes = path.as_os_str().as_bytes();
+        let (parent, name) = bytes.split_at(bytes.iter().rposition(|byte| *byte == b'/')? + 1);
+        if self.path != parent {
+            let directory = paths::open(path.parent()?, OFlags::RDONLY | OFlags::DIRECTORY).ok();
+            *self = Self { path: parent.to_owned(), directory };
+        }
+        let found = rustix::fs::statat(self.directory.as_ref()?, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some((found.st_mtime as _, found.st_mtime_nsec as _))
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tenon_sdk::exec::link;
 use tenon_sdk::processes::Process;
 use tenon_sdk::streams::{Reader, Writer};
-use tenon_sdk::tasks::Deadline;
+use tenon_sdk::tasks::{self, Deadline};
 use tenon_sdk::{Error, Result, Session, context};
 
 const HELPER: &str = include_str!("helper.py");
@@ -58,6 +58,9 @@ impl Channel {
             result: Result<T>,
         }
         self.send(json!({ "operation": operation, "arguments": arguments }), payload)?;
+        // A change that has been sent will happen, so its caller should learn of it even when cancelled.
+        let cancelled = matches!(operation, "write" | "remove") && tasks::wait(&[&self.output.ready()], None).is_err();
+        let _grace = cancelled.then(|| Deadline::grace(2000));
         let (Answer { result }, payload) = self.receive()?;
         Ok(result.map(|value| (value, payload)))
     }

@@ -16,11 +16,11 @@ use crate::text::{Utf16, require_text};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Write {
-    file_path: String,
+    pub file_path: String,
     /// The whole file, exactly as it is to be stored.
-    content: String,
+    pub content: String,
     #[serde(flatten)]
-    wider: Wider,
+    pub wider: Wider,
 }
 
 impl Tool for Write {
@@ -36,6 +36,7 @@ impl Tool for Write {
         let old = location.info.map(|_| fs::read(&session, &location.path, 0, MAX_FILE_BYTES)).transpose()?;
         let change = Change::begin(&session, location.path, old, shown)?;
         let new = self.content.as_bytes();
+        let diff = Diff::new(shown, change.old_bytes.as_deref(), Some(new));
         change.store(new, self.wider.escalation(call)?)?;
 
         let has_crlf = |bytes: &[u8]| memchr::memmem::find(bytes, b"\r\n").is_some();
@@ -46,20 +47,20 @@ impl Tool for Write {
             }
             Some(_) => format!("Replaced {shown}"),
         };
-        change.outcome(text, Diff::new(shown, change.old_bytes.as_deref(), Some(new)))
+        change.outcome(text, diff)
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Edit {
-    file_path: String,
+    pub file_path: String,
     /// The exact text to replace, without line numbers. It must occur once, unless replace_all is set.
-    old_string: String,
-    new_string: String,
+    pub old_string: String,
+    pub new_string: String,
     /// Replace every occurrence.
-    replace_all: Option<bool>,
+    pub replace_all: Option<bool>,
     #[serde(flatten)]
-    wider: Wider,
+    pub wider: Wider,
 }
 
 impl Tool for Edit {
@@ -71,52 +72,64 @@ impl Tool for Edit {
             let message = "old_string must not be empty, and must differ from new_string; `write` creates files";
             return Err(Error::invalid("INVALID_ARGS", message));
         }
-        let (session, shown) = (call.session()?, &self.file_path);
-        let file = fs::read(&session, shown, 0, MAX_FILE_BYTES)?;
-        if file.info.size > MAX_FILE_BYTES {
-            return Err(self.explain(Refusal::TooLarge));
-        }
-        let change = Change::begin(&session, file.path.clone(), Some(file), shown)?;
-        let stored = change.old_bytes.as_deref().unwrap_or_default();
-        let decoded = Utf16::of(stored).and_then(|encoding| Some((encoding, encoding.decode(stored)?)));
-        let old = decoded.as_ref().map_or(stored, |(_, text)| text);
-        require_text(old, shown)?;
-
-        let all = self.replace_all.unwrap_or_default();
-        let (new, count) = replace(old, &self.old_string, &self.new_string, all, 2 * MAX_FILE_BYTES as usize)
-            .map_err(|refusal| self.explain(refusal))?;
-        let encoded = decoded.as_ref().map(|(encoding, _)| encoding.encode(&new));
-        change.store(encoded.as_ref().unwrap_or(&new), self.wider.escalation(call)?)?;
-        let places = if count == 1 { String::new() } else { format!(" in {count} places") };
-        change.outcome(format!("Edited {shown}{places}"), Diff::new(shown, Some(old), Some(&new)))
+        rewrite(call, &self.file_path, &self.wider, |old| {
+            let all = self.replace_all.unwrap_or_default();
+            replace(old, &self.old_string, &self.new_string, all, 2 * MAX_FILE_BYTES as usize)
+        })
     }
 }
 
-impl Edit {
-    fn explain(&self, refusal: Refusal) -> Error {
-        let (code, cause) = match refusal {
-            Refusal::NotFound => {
-                ("FS_EDIT_NOT_FOUND", "old_string is not in it; copy the text exactly, with its indentation".into())
-            }
-            Refusal::Ambiguous(lines) => {
-                let remedy = "include more of the text around it, or set replace_all";
-                ("FS_AMBIGUOUS_EDIT", format!("old_string occurs more than once, first on lines {lines:?}; {remedy}"))
-            }
-            Refusal::Lossy => (
-                "FS_NOT_TEXT",
-                "each \u{fffd} stands for bytes that are not UTF-8; edit on one side of it at a time".into(),
-            ),
-            Refusal::TooLarge => {
-                ("FS_TOO_LARGE", format!("it is, or would be, over {} MiB; use a command", MAX_FILE_BYTES >> 20))
-            }
-        };
-        Error::invalid(code, format!("cannot edit {}: {cause}", self.file_path))
+/// Changes a text file with `edit`, which gets it as UTF-8, roughly, and also says how many places it changed.
+pub fn rewrite(
+    call: &Call,
+    shown: &str,
+    wider: &Wider,
+    edit: impl Fn(&[u8]) -> Result<(Vec<u8>, usize), Refusal>,
+) -> Result<Outcome> {
+    let session = call.session()?;
+    let file = fs::read(&session, shown, 0, MAX_FILE_BYTES)?;
+    if file.info.size > MAX_FILE_BYTES {
+        return Err(explain(Refusal::TooLarge, shown));
     }
+    let change = Change::begin(&session, file.path.clone(), Some(file), shown)?;
+    let stored = change.old_bytes.as_deref().unwrap_or_default();
+    let decoded = Utf16::of(stored).and_then(|encoding| Some((encoding, encoding.decode(stored)?)));
+    let old = decoded.as_ref().map_or(stored, |(_, text)| text);
+    require_text(old, shown)?;
+
+    let (new, count) = edit(old).map_err(|refusal| explain(refusal, shown))?;
+    let encoded = decoded.as_ref().map(|(encoding, _)| encoding.encode(&new));
+    // Whatever can fail comes before the write.
+    let diff = Diff::new(shown, Some(old), Some(&new));
+    change.store(encoded.as_ref().unwrap_or(&new), wider.escalation(call)?)?;
+    let places = if count == 1 { String::new() } else { format!(" in {count} places") };
+    change.outcome(format!("Edited {shown}{places}"), diff)
+}
+
+fn explain(refusal: Refusal, shown: &str) -> Error {
+    let (code, cause) = match refusal {
+        Refusal::NotFound => {
+            ("FS_EDIT_NOT_FOUND", "the old text is not in it; copy it exactly, with its indentation".into())
+        }
+        Refusal::Ambiguous(lines) => {
+            let remedy = "include more of the text around it, or use replace_all";
+            ("FS_AMBIGUOUS_EDIT", format!("the old text occurs more than once, first on lines {lines:?}; {remedy}"))
+        }
+        Refusal::Lossy => (
+            "FS_NOT_TEXT",
+            "each \u{fffd} stands for bytes that are not UTF-8; edit on one side of it at a time".into(),
+        ),
+        Refusal::TooLarge => {
+            ("FS_TOO_LARGE", format!("it is, or would be, over {} MiB; use a command", MAX_FILE_BYTES >> 20))
+        }
+        Refusal::NoSuchLine(lines) => ("INVALID_ARGS", format!("it has only {lines} lines")),
+    };
+    Error::invalid(code, format!("cannot edit {shown}: {cause}"))
 }
 
 /// The arguments with which the model asks the user for more rights.
 #[derive(Deserialize, JsonSchema)]
-struct Wider {
+pub struct Wider {
     /// Only after a denial: ask the user to allow this call.
     #[schemars(extend("enum" = ["workspace-write", "danger-full-access"]))]
     sandbox_permissions: Option<String>,

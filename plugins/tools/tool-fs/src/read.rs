@@ -32,13 +32,13 @@ impl Default for Limits {
 #[derive(Deserialize, JsonSchema)]
 pub struct Read {
     /// Absolute, or relative to the workspace.
-    file_path: String,
+    pub file_path: String,
     /// The first line, counted from 1.
-    offset: Option<f64>,
+    pub offset: Option<f64>,
     /// How many lines.
-    limit: Option<f64>,
+    pub limit: Option<f64>,
     /// The byte at which to start each line, to see the rest of one that was cut.
-    column: Option<u64>,
+    pub column: Option<u64>,
 }
 
 /// What a program gets.

@@ -17,6 +17,8 @@ pub enum Refusal {
     /// The new text would store U+FFFD in place of bytes in another encoding.
     Lossy,
     TooLarge,
+    /// With the number of lines that there are.
+    NoSuchLine(usize),
 }
 
 /// The new bytes, of which there are at most `limit`, and the number of replacements.
@@ -64,6 +66,22 @@ pub fn replace(bytes: &[u8], old: &str, new: &str, all: bool, limit: usize) -> R
     Ok((result, count))
 }
 
+/// Puts `text` in as whole lines after the line `after`, where zero is the start.
+pub fn insert(bytes: &[u8], after: usize, text: &str) -> Result<Vec<u8>, Refusal> {
+    let body = bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes);
+    let lines = || body.split_inclusive(|byte| *byte == b'\n');
+    if after > lines().count() {
+        return Err(Refusal::NoSuchLine(lines().count()));
+    }
+    let (head, tail) = bytes.split_at(bytes.len() - lines().skip(after).map(<[u8]>::len).sum::<usize>());
+    let neighbour = lines().take(after.max(1)).filter(|line| line.ends_with(b"\n")).last();
+    let ending = if neighbour.is_some_and(|line| line.ends_with(b"\r\n")) { "\r\n" } else { "\n" };
+    let text = text.lines().collect::<Vec<_>>().join(ending);
+    // A file that does not end in a line ending stays so.
+    let parts = if after > 0 && !head.ends_with(b"\n") { [ending, &text] } else { [&text, ending] };
+    Ok([head, parts.concat().as_bytes(), tail].concat())
+}
+
 /// The length in bytes of what two texts start with.
 fn shared(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
     a.zip(b).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
@@ -87,13 +105,14 @@ impl View {
         };
         let body = bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes);
         show("", "", bytes.len() - body.len());
+        let endings = memmem::Finder::new("\r\n");
         for chunk in body.utf8_chunks() {
-            let mut rest = chunk.valid();
-            while folds && let Some((line, next)) = rest.split_once("\r\n") {
-                show(line, "\n", 2);
-                rest = next;
+            let (valid, mut start) = (chunk.valid(), 0);
+            for end in endings.find_iter(valid.as_bytes()).take_while(|_| folds) {
+                show(&valid[start..end], "\n", 2);
+                start = end + 2;
             }
-            show(rest, if chunk.invalid().is_empty() { "" } else { REPLACEMENT }, chunk.invalid().len());
+            show(&valid[start..], if chunk.invalid().is_empty() { "" } else { REPLACEMENT }, chunk.invalid().len());
         }
         view
     }

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use tenon_commands::{is_ready, quote};
 use tenon_sdk::exec::link::{self, Machine};
 use tenon_sdk::processes::{self, Command, Process, Wiring};
-use tenon_sdk::{Error, Parcel, Result, Scope, Session, files, keep};
+use tenon_sdk::tasks::{self, Deadline, Owner};
+use tenon_sdk::{Error, Parcel, Result, Scope, Session, context, files, keep, worker};
 
 /// `ssh` keeps the first value that it is given for an option, so the row's own come before these.
 const OPTIONS: &[&str] = &[
@@ -34,7 +35,7 @@ struct Config {
 }
 
 struct Plugin;
-tenon_sdk::export!(Plugin: exec::link);
+tenon_sdk::export!(Plugin: exec::link, worker);
 
 impl link::Guest for Plugin {
     fn describe(session: &Session) -> Result<Machine> {
@@ -49,11 +50,24 @@ impl link::Guest for Plugin {
     }
 }
 
+impl worker::Guest for Plugin {
+    /// Ends the connection with the row, and gently, since an `ssh` that is killed leaves its socket behind.
+    fn run(_name: String, input: Parcel) -> Result<Parcel> {
+        let master: Process = input.get(0)?;
+        if master.wait().is_err() && context::cancelled().as_deref() != Some("swapped") {
+            let _grace = Deadline::grace(1000);
+            master.terminate(500);
+            master.wait()?;
+        }
+        Ok(Parcel::empty())
+    }
+}
+
 /// The socket of the one connection that all programs share, so that each costs no handshake.
 fn connect(config: &Config) -> Result<String> {
     let _connecting = keep::acquire(Scope::Row, MASTER)?;
     // A connection is to the host that the configuration named when it was made.
-    let made_for = tenon_sdk::context::config();
+    let made_for = context::config();
     if let Some(kept) = keep::get(Scope::Row, MASTER)?
         && let (socket, named) = kept.value.parse::<(String, String)>()?
         && named == made_for
@@ -69,6 +83,7 @@ fn connect(config: &Config) -> Result<String> {
         let message = format!("cannot reach {host}{cause}; `ssh {host}` has to work without asking anything");
         return Err(Error::unavailable("REMOTE_UNREACHABLE", message));
     }
+    tasks::spawn("hang-up", Parcel::empty().with(&master), Owner::Row)?;
     keep::put(Scope::Row, MASTER, Some(Parcel::json(&(&socket, made_for))?.with(&master)), None)?;
     Ok(socket)
 }
