@@ -2,6 +2,7 @@
 - { name: session, value: ID, help: "Continue this session, or create it" }
 - { name: continue, short: c, type: flag, conflicts: [session], help: Continue the latest session in this directory }
 - { name: model, short: m, value: ROUTE/MODEL, help: The model that answers }
+- { name: reasoning-effort, value: LEVEL, choices: ["off", minimal, low, medium, high, xhigh, max], help: How hard the model thinks }
 - { name: preset, value: NAME, help: The preset of a new session }
 - name: tools
   value: MODE

@@ -40,6 +40,10 @@ fn is_result(block: &Value) -> bool {
     block["type"] == "tool_result"
 }
 
+fn is_thinking(block: &Value) -> bool {
+    block["type"] == "thinking" || block["type"] == "redacted_thinking"
+}
+
 pub(super) fn check(request: &Request) -> Result<()> {
     let body = &request.json;
     ensure!(request.header("anthropic-version").is_some(), "the header `anthropic-version` is missing");
@@ -52,6 +56,8 @@ pub(super) fn check(request: &Request) -> Result<()> {
         ensure!(message["role"] == "user" || message["role"] == "assistant", "message {at} has an unknown role");
         ensure!(!blocks.is_empty() || !text(content).trim().is_empty(), "message {at} has no content");
         ensure!(blocks.is_sorted_by_key(|block| !is_result(block)), "results do not come first in message {at}");
+        ensure!(at > 0 || message["role"] == "user", "the first message is not the user's");
+        ensure!(!blocks.last().is_some_and(is_thinking), "the final block of message {at} cannot be `thinking`");
         cache_markers += markers(content);
         for block in blocks {
             match block["type"].as_str() {
@@ -69,6 +75,23 @@ pub(super) fn check(request: &Request) -> Result<()> {
                 _ => {}
             }
         }
+    }
+    let messages = list(&body["messages"]);
+    ensure!(
+        messages.last().is_some_and(|last| last["role"] == "user"),
+        "the conversation must end with a user message"
+    );
+    if body["thinking"]["type"] == "enabled" {
+        let budget = body["thinking"]["budget_tokens"].as_u64();
+        ensure!(budget >= Some(1024) && budget < body["max_tokens"].as_u64(), "`budget_tokens` is out of range");
+        ensure!(body["temperature"].is_null() || body["temperature"] == 1, "`temperature` must be 1 with a budget");
+        let in_turn =
+            |message: &&Value| message["role"] == "assistant" || list(&message["content"]).iter().any(is_result);
+        let opening = messages.iter().rev().take_while(in_turn).last();
+        ensure!(
+            opening.is_none_or(|message| is_thinking(&message["content"][0])),
+            "the last turn must start with `thinking`"
+        );
     }
     ensure!(cache_markers <= MOST_CACHE_MARKERS, "{cache_markers} blocks have `cache_control`");
     Ok(())

@@ -1,6 +1,6 @@
 //! OpenAI Chat Completions, with DeepSeek's reasoning.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -24,19 +24,37 @@ pub(super) fn messages(body: &Value) -> Vec<Message> {
     list(&body["messages"]).iter().map(message).collect()
 }
 
-/// `reasoned` holds the ids of the calls that this server made after reasoning.
-pub(super) fn check(request: &Request, reasoned: &HashSet<String>) -> Result<()> {
+/// `reasoned` says of each call that this server made whether reasoning came before it.
+pub(super) fn check(request: &Request, reasoned: &HashMap<String, bool>) -> Result<()> {
     let body = &request.json;
     let is_empty_list = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
     ensure!(!is_empty_list(&body["tools"]), "`tools` is an empty list");
-    let thinking = text(&body["model"]).starts_with("deepseek") && body["thinking"]["type"] != "disabled";
+    let model = text(&body["model"]);
+    let thinking = model.starts_with("deepseek") && body["thinking"]["type"] != "disabled";
     for (at, (sent, message)) in list(&body["messages"]).iter().zip(&request.messages).enumerate() {
         ensure!(message.role != Role::User || sent["role"] == "user", "message {at} has an unknown role");
         ensure!(!is_empty_list(&sent["tool_calls"]), "`tool_calls` of message {at} is an empty list");
         ensure!(!sent["content"].is_null() || !message.calls.is_empty(), "message {at} has no content and no calls");
-        let owes_reasoning = thinking && message.calls.iter().any(|call| reasoned.contains(&call.id));
+        let owes_reasoning = thinking && message.calls.iter().any(|call| reasoned.get(&call.id) == Some(&true));
         ensure!(!owes_reasoning || !message.reasoning.is_empty(), "message {at} lacks its `reasoning_content`");
+        let lacks_key = thinking && !message.calls.is_empty() && !sent["reasoning_content"].is_string();
+        ensure!(!lacks_key || body["thinking"].is_null(), "message {at} has calls but no `reasoning_content`");
+        let has_image = list(&sent["content"]).iter().any(|part| part["type"] == "image_url");
+        ensure!(!has_image || message.role == Role::User, "message {at} has an image, which only the user's may");
+        if model.starts_with("mistral") {
+            let is_short = |id: &str| id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            ensure!(
+                message.calls.iter().all(|call| is_short(&call.id)),
+                "a call id of message {at} is not 9 characters"
+            );
+            let follows_tool = at > 0 && request.messages[at - 1].role == Role::Tool;
+            ensure!(!follows_tool || message.role != Role::User, "unexpected role 'user' after role 'tool'");
+        }
     }
+    ensure!(
+        request.messages.last().is_some_and(|last| last.role != Role::Assistant),
+        "the last message is the model's"
+    );
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! OpenAI Responses, for clients that keep the history themselves.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -41,13 +43,21 @@ fn is_from_model(item: &Value) -> bool {
     item["type"] == "reasoning" || item["type"] == "function_call" || item["role"] == "assistant"
 }
 
-pub(super) fn check(request: &Request) -> Result<()> {
+/// `reasoned` says of each call that this server made whether reasoning came before it.
+pub(super) fn check(request: &Request, reasoned: &HashMap<String, bool>) -> Result<()> {
     let items = list(&request.json["input"]);
     for (at, item) in items.iter().enumerate() {
         ensure!(text(&item["call_id"]).len() <= 64, "the `call_id` of item {at} is longer than 64");
         let wrong_text = if is_from_model(item) { "input_text" } else { "output_text" };
         let has_wrong_text = list(&item["content"]).iter().any(|block| block["type"] == wrong_text);
         ensure!(!has_wrong_text, "item {at} cannot hold `{wrong_text}`");
+        if item["type"] == "function_call" && item["id"].is_string() {
+            ensure!(text(&item["id"]).starts_with("fc"), "the id of item {at} does not begin with 'fc'");
+            let mut before = items[..at].iter().rev().take_while(|item| is_from_model(item));
+            let is_parted =
+                reasoned.get(&text(&item["call_id"])) == Some(&true) && !before.any(|item| item["type"] == "reasoning");
+            ensure!(!is_parted, "item {at} was provided without its required 'reasoning' item");
+        }
         if item["type"] == "reasoning" {
             let followed = items.get(at + 1).is_some_and(is_from_model);
             ensure!(followed, "item {at} of type 'reasoning' was provided without its required following item");

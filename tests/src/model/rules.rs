@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::request::{Request, Role};
+use super::request::{Request, Role, list};
 
 pub(super) fn check(request: &Request) -> Result<()> {
     ensure!(request.json.is_object(), "the body is not a JSON object");
@@ -18,6 +18,14 @@ pub(super) fn check(request: &Request) -> Result<()> {
         ensure!(tools.insert(name), "the tool name `{name}` is used twice");
     }
 
+    for tool in list(&request.json["tools"]) {
+        let tool = tool.get("function").unwrap_or(tool);
+        let Some(schema) = tool.get("parameters").or(tool.get("input_schema")) else { continue };
+        let is_plain =
+            schema["type"] == "object" && ["oneOf", "anyOf", "allOf"].iter().all(|key| schema[key].is_null());
+        ensure!(is_plain, "the schema of {} is not a plain object at its top", tool["name"]);
+    }
+
     let mut open = HashSet::new();
     for (at, message) in request.messages.iter().enumerate() {
         if message.role == Role::Tool {
@@ -27,10 +35,10 @@ pub(super) fn check(request: &Request) -> Result<()> {
         }
         ensure!(open.is_empty(), "message {at} comes before the results of {open:?}");
         for call in &message.calls {
-            ensure!(!call.id.is_empty() && !call.name.is_empty(), "a call in message {at} lacks its id or name");
+            ensure!(!call.id.is_empty() && is_name(&call.name), "a call in message {at} lacks an id or a valid name");
             ensure!(open.insert(call.id.as_str()), "message {at} has two calls with the id `{}`", call.id);
-            let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments);
-            ensure!(parsed.is_ok(), "the arguments of `{}` are not JSON", call.id);
+            let parsed = serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments);
+            ensure!(parsed.is_ok(), "the arguments of `{}` are not JSON for an object", call.id);
         }
     }
     ensure!(open.is_empty(), "the calls {open:?} have no results");

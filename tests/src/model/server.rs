@@ -1,6 +1,6 @@
 //! The HTTP side: takes a request, checks it, and delivers the reply with its faults.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -26,7 +26,7 @@ pub(super) struct State {
     options: Options,
     answer: Answer,
     count: AtomicUsize,
-    reasoned_calls: Mutex<HashSet<String>>,
+    reasoned_calls: Mutex<HashMap<String, bool>>,
     pub connections: AtomicUsize,
     pub requests: Mutex<Vec<Arc<Request>>>,
     pub refusals: Mutex<Vec<String>>,
@@ -86,7 +86,7 @@ impl State {
         let verdict = rules::check(request).and_then(|()| match protocol {
             Protocol::Chat => chat::check(request, &self.reasoned_calls.lock()),
             Protocol::Anthropic => anthropic::check(request),
-            Protocol::Responses => responses::check(request),
+            Protocol::Responses => responses::check(request, &self.reasoned_calls.lock()),
         });
         let Err(refusal) = verdict else { return (self.answer)(request) };
         self.refusals.lock().push(format!("request {}: {refusal}", request.index));
@@ -94,15 +94,15 @@ impl State {
     }
 
     fn encode(&self, request: &Request, reply: &mut Reply) -> Vec<Bytes> {
-        let reasoned = reply.parts.iter().any(|part| matches!(part, Part::Reasoning(deltas) if !deltas.is_empty()));
+        let mut reasoned = false;
         for (at, part) in reply.parts.iter_mut().enumerate() {
+            reasoned |= matches!(part, Part::Reasoning(deltas) if !deltas.is_empty());
             let Part::Call { id, .. } = part else { continue };
             if id.is_empty() {
                 *id = format!("call_{}_{at}", request.index);
             }
-            if reasoned {
-                self.reasoned_calls.lock().insert(id.clone());
-            }
+            // An id that a script uses twice no longer tells which call is meant.
+            self.reasoned_calls.lock().entry(id.clone()).and_modify(|reasoned| *reasoned = false).or_insert(reasoned);
         }
         let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
         let output = tokens(reply.parts.iter().flat_map(Part::deltas).map(String::len).sum());

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use tenon_compose::{CredentialSource, Credentials, Reach, SecretUse};
+use tenon_compose::{CredentialSource, Credentials, Key, Reach, SecretUse};
 use tenon_os::http::{self as client, Client, Options, SecretHeader};
 use wasmtime::component::Resource;
 
@@ -76,7 +76,8 @@ impl wit::http::Host for Guest {
             body: body.map(|body| self.get(&body)).transpose()?.map_or_else(Vec::new, |body| body.segments().to_vec()),
             timeout: request.timeout_ms.map(Duration::from_millis),
             // Whoever allowed "any host" did not mean the machine's own network.
-            public_only: request.public_only || reach == Reach::Wildcard,
+            public_only: request.public_only
+                || reach == Reach::Wildcard && !self.grant().allows(Key::May, "private-addresses"),
             secrets,
             url,
         };

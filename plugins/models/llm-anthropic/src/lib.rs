@@ -77,7 +77,9 @@ impl Protocol for Messages {
     fn items(_route: &Route, turn: Turn) -> Vec<Value> {
         let (role, content): (_, Vec<Value>) = match turn {
             Turn::User(content) => ("user", content.into_iter().map(block).collect()),
-            Turn::Assistant { pieces, .. } => ("assistant", pieces.into_iter().filter_map(said).collect()),
+            Turn::Assistant { pieces, .. } => {
+                ("assistant", Piece::without_last_reasoning(pieces).into_iter().filter_map(said).collect())
+            }
             Turn::Results(results) => ("user", results.into_iter().map(result).collect()),
         };
         vec![json!({ "role": role, "content": content })]

@@ -61,7 +61,7 @@ impl Protocol for Chat {
         match turn {
             Turn::User(content) => vec![user(&content)],
             Turn::Assistant { pieces, own } => vec![assistant(route, pieces, own)],
-            Turn::Results(results) => tool_results(results),
+            Turn::Results(results) => tool_results(route, results),
         }
     }
 }
@@ -126,7 +126,7 @@ fn assistant(route: &Route, pieces: Vec<Piece>, own: bool) -> Value {
 }
 
 /// A tool message holds only text, so images follow in a message from the user.
-fn tool_results(results: Vec<ToolResult>) -> Vec<Value> {
+fn tool_results(route: &Route, results: Vec<ToolResult>) -> Vec<Value> {
     let (mut items, mut images) = (Vec::new(), Vec::new());
     for ToolResult { call_id, content, .. } in results {
         let text = Some(Content::join_text(&content)).filter(|text| !text.is_empty());
@@ -135,6 +135,9 @@ fn tool_results(results: Vec<ToolResult>) -> Vec<Value> {
             images.extend([Content::Text(format!("From the call {call_id}:")), image]);
         }
     }
-    items.extend((!images.is_empty()).then(|| user(&images)));
+    if !images.is_empty() {
+        items.extend(route.compat.alternate_roles.then(|| json!({ "role": "assistant", "content": "Noted." })));
+        items.push(user(&images));
+    }
     items
 }

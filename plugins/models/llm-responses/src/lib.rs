@@ -48,7 +48,7 @@ impl Protocol for Responses {
     fn items(_route: &Route, turn: Turn) -> Vec<Value> {
         match turn {
             Turn::User(content) => vec![json!({ "type": "message", "role": "user", "content": parts(&content) })],
-            Turn::Assistant { pieces, .. } => outputs(pieces),
+            Turn::Assistant { pieces, .. } => outputs(Piece::without_last_reasoning(pieces)),
             Turn::Results(results) => results.into_iter().map(result).collect(),
         }
     }
@@ -65,7 +65,7 @@ fn parts(content: &[Content]) -> Value {
 /// The server ties an item that has an id to the reasoning before it, so either all go back with ids or none does.
 fn outputs(pieces: Vec<Piece>) -> Vec<Value> {
     let can_return = |piece: &Piece| piece.data.contains_key("encrypted_content") || piece.data.contains_key("plain");
-    let is_whole = pieces.iter().all(|piece| !matches!(piece.said, Said::Reasoning(_)) || can_return(piece));
+    let is_whole = pieces.iter().all(|piece| !piece.is_reasoning() || can_return(piece));
     let item = |Piece { said, mut data }| {
         let mut item = match said {
             Said::Reasoning(_) if !is_whole => return None,

@@ -58,7 +58,7 @@ impl setup::Guest for Setup {
                 let word = route.id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
                 format!("{}{word}_API_KEY", if word.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" })
             }
-            (None, _) if is_variable && !name.contains('-') => name,
+            (None, _) if is_variable && !name.contains(['-', ' ']) => name,
             (None, _) => {
                 let ids = Vec::from_iter(routes.iter().map(|route| route.id.as_str())).join(", ");
                 let message = format!(

@@ -8,7 +8,7 @@ use tenon_sdk::streams::Buffer;
 use tenon_sdk::{Parcel, Result, Scope, keep};
 
 use crate::history::{Facts, History, Refused};
-use crate::tools::{Tool, wire_name};
+use crate::tools::Tool;
 use crate::{Protocol, Route, merge, stable_hash};
 
 const PREFIX_KEY: &str = "prefix";
@@ -21,7 +21,6 @@ const SPILL: usize = 1 << 20;
 
 pub struct Body {
     pub bytes: Buffer,
-    pub renames: Vec<(String, String)>,
     pub facts: Facts,
 }
 
@@ -33,7 +32,6 @@ struct Prefix {
     length: u32,
     hash: String,
     has_items: bool,
-    renames: Vec<(String, String)>,
     facts: Facts,
 }
 
@@ -93,7 +91,7 @@ pub fn encode<P: Protocol>(route: &Route, route_json: &str, request: &Request) -
     merge(&mut parameters, &route.body.clone().into());
     let before = Buffer::new(format!("{{{}", fields(&parameters)).as_bytes());
     let after = Buffer::new(format!("{}{}]}}", P::ending(route), P::ITEM_END).as_bytes());
-    Ok(Body { bytes: Buffer::concat(&[&before, &encoded, &after])?, renames: prefix.renames, facts: prefix.facts })
+    Ok(Body { bytes: Buffer::concat(&[&before, &encoded, &after])?, facts: prefix.facts })
 }
 
 /// Has later requests go without the replay data, or the images, of this one's messages.
@@ -141,9 +139,7 @@ impl Encoder {
 
     fn start<P: Protocol>(settings: u64, route: &Route, request: &Request) -> Result<Self> {
         let header = request.header();
-        let names = header.tools.iter().map(|tool| (wire_name(&tool.name), tool.name.clone()));
-        let mut prefix =
-            Prefix { settings, renames: names.filter(|(wire, own)| wire != own).collect(), ..Prefix::default() };
+        let mut prefix = Prefix { settings, ..Prefix::default() };
         prefix.facts.conversation = format!("{:016x}", stable_hash(&request.prefix_hash(request.length().min(1))));
 
         let system = Some(header.system.as_str()).filter(|system| !system.trim().is_empty());

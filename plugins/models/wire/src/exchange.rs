@@ -56,7 +56,7 @@ impl<P: Protocol> worker::Guest for Adapter<P> {
         let (route, request, writer) = (input.parse::<Route>()?, input.get(0)?, input.last::<ReplyWriter>()?);
         let body = body::encode::<P>(&route, &input.data, &request)?;
         let mut decoding = Decoding::<P>::default();
-        (decoding.output.renames, decoding.output.seed) = (body.renames, request.length());
+        decoding.output.seed = request.length();
 
         let response = fetch::<P>(&route, P::PATH, Some(&body.bytes));
         match response.and_then(|response| decoding.pump(&route, &response.body, &writer)) {

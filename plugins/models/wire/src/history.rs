@@ -10,11 +10,11 @@ use tenon_sdk::log::Request;
 use tenon_sdk::messages::{Block, Image, Message, ModelSource, Source, ToolCall};
 
 use crate::output::{Kind, Replay};
-use crate::tools::wire_name;
-use crate::{Route, is_name_character, stable_hash};
+use crate::{Route, stable_hash};
 
 /// OpenAI's limit, which is the lowest.
 const LONGEST_ID: usize = 40;
+const LONGEST_NAME: usize = 64;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const INTERRUPTED: &str = "The call was interrupted, and its outcome is unknown.";
 
@@ -173,21 +173,21 @@ impl History<'_> {
         let replay = replay.and_then(|json| serde_json::from_str::<Replay>(json).ok());
         let mut pieces = arrange(blocks, replay.filter(|replay| replay.api == self.api));
         pieces.retain(|piece| !matches!(&piece.said, Said::Text(text) if text.trim().is_empty()));
-        // Reasoning that led to nothing is refused as a message's end.
-        while pieces.pop_if(|piece| matches!(piece.said, Said::Reasoning(_))).is_some() {}
-        if pieces.is_empty() {
+        if pieces.iter().all(Piece::is_reasoning) {
             return;
         }
         self.hand_over();
         let replays = pieces.iter().any(|piece| !piece.data.is_empty());
-        self.facts.has_replay |= replays || own && pieces.iter().any(|piece| matches!(piece.said, Said::Reasoning(_)));
-        self.facts.began_without_replay |= self.facts.last == Side::User && !replays;
+        self.facts.has_replay |= replays || own && pieces.iter().any(Piece::is_reasoning);
+        self.facts.began_without_replay |= self.facts.last == Side::User && pieces[0].data.is_empty();
         for piece in &mut pieces {
             let Said::Call(call) = &mut piece.said else { continue };
             let id = self.unique_id(&call.id, source.provider == self.route.id);
             let result = ToolResult { call_id: id.clone(), content: Vec::new(), is_error: false };
             self.open.push((std::mem::replace(&mut call.id, id), result));
-            call.name = wire_name(&call.name);
+            // A model can call a tool that does not exist, by any name.
+            let allowed = call.name.chars().map(|character| if is_name_character(character) { character } else { '_' });
+            call.name = format!("{:_<1}", allowed.take(LONGEST_NAME).collect::<String>());
             if serde_json::from_str::<Map<String, Value>>(&call.arguments).is_err() {
                 call.arguments = "{}".into();
             }
@@ -241,6 +241,10 @@ impl History<'_> {
     }
 }
 
+fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
+}
+
 /// Pairs blocks with their replay data, unless the message is no longer the one that the data describes.
 fn arrange(blocks: Vec<Block>, replay: Option<Replay>) -> Vec<Piece> {
     let said = |block| match block {
@@ -267,6 +271,18 @@ fn arrange(blocks: Vec<Block>, replay: Option<Replay>) -> Vec<Piece> {
         Some(Piece { said, data: part.data })
     });
     pieces.collect()
+}
+
+impl Piece {
+    pub fn is_reasoning(&self) -> bool {
+        matches!(self.said, Said::Reasoning(_))
+    }
+
+    /// Where a reply's order is kept, reasoning that led to nothing is refused.
+    pub fn without_last_reasoning(mut pieces: Vec<Self>) -> Vec<Self> {
+        while pieces.pop_if(|piece| piece.is_reasoning()).is_some() {}
+        pieces
+    }
 }
 
 impl Content {

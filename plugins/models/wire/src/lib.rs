@@ -88,11 +88,7 @@ pub fn merge(target: &mut Value, patch: &Value) {
     }
 }
 
-/// FNV-1a. Names and ids made from it must stay the same across versions, which std's hashers do not promise.
+/// FNV-1a. Ids made from it must stay the same across versions, which std's hashers do not promise.
 fn stable_hash(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
-}
-
-fn is_name_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }

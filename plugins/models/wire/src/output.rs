@@ -55,8 +55,6 @@ pub struct Output {
     pub(crate) chunks: Vec<Chunk>,
     /// Something came that a keep-alive would not bring.
     pub(crate) progressed: bool,
-    /// Each name that the model was given in place of a tool's own, with that name.
-    pub(crate) renames: Vec<(String, String)>,
     /// Makes the ids that are invented here differ between replies.
     pub(crate) seed: u32,
     blocks: Vec<(Part, ToolCall)>,
@@ -102,7 +100,7 @@ impl Output {
             call.id = id.into();
         }
         if takes_name {
-            call.name = self.renames.iter().find(|(wire, _)| wire == name).map_or(name, |(_, own)| own).into();
+            call.name = name.into();
         }
         if takes_id || takes_name {
             part.empty = false;

@@ -3,10 +3,6 @@
 use serde_json::{Value, json};
 use tenon_sdk::messages::ToolSchema;
 
-use crate::{is_name_character, stable_hash};
-
-const LONGEST_NAME: usize = 64;
-
 pub struct Tool {
     pub name: String,
     pub description: String,
@@ -15,17 +11,8 @@ pub struct Tool {
 
 impl From<ToolSchema> for Tool {
     fn from(tool: ToolSchema) -> Self {
-        Self { name: wire_name(&tool.name), description: tool.description, parameters: plain_object(&tool.parameters) }
+        Self { name: tool.name, description: tool.description, parameters: plain_object(&tool.parameters) }
     }
-}
-
-/// The name itself if it is allowed, or else what is allowed of it and a hash of the whole.
-pub fn wire_name(name: &str) -> String {
-    if (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_name_character) {
-        return name.into();
-    }
-    let allowed = name.chars().map(|character| if is_name_character(character) { character } else { '_' });
-    format!("{}_{:012x}", allowed.take(LONGEST_NAME - 13).collect::<String>(), stable_hash(name) >> 16)
 }
 
 /// APIs refuse a schema whose top is not a plain object. Calls are still checked against the whole schema.

@@ -110,7 +110,7 @@ impl Step<'_> {
                 (Err(_), outcome) if outcome.error == Some(pipeline::never_started()) => outcome,
                 (Err(_), outcome) if outcome.error.as_ref().is_some_and(Error::is_cancelled) => {
                     let error =
-                        Error::cancelled("ABORTED", "the call was cancelled; it may have had part of its effect");
+                        Error::cancelled("ABORTED", "the call was interrupted; it may have had part of its effect");
                     let content = [&Outcome::from(error.clone()).content[..], &outcome.content].concat();
                     pipeline::review(self.session, &call, Outcome { content, error: Some(error), ..outcome })
                 }
