@@ -61,6 +61,11 @@ impl Puppet {
         result
     }
 
+    /// Kills the process, after which no other can be started.
+    pub fn kill(&mut self) {
+        self.run = None;
+    }
+
     /// Ends the turn, and waits for the process.
     #[track_caller]
     pub fn finish(&mut self) -> Output {

@@ -86,3 +86,11 @@ fn the_official_sdk_works_against_the_stand_in() {
     check.arg(repository().join("tests/e2b/sdk_check.py")).env_clear().env("E2B_API_KEY", E2B_KEY);
     Running::start(check.env("E2B_API_URL", &url).env("E2B_SANDBOX_URL", &url)).wait().success();
 }
+
+#[test]
+fn nothing_is_left_running_over_ssh_when_tenon_is_killed() {
+    let Some(mut agent) = Agent::ssh() else { return };
+    agent.expect("bash", bash(DAEMON), "[exit code: 0]");
+    agent.kill();
+    wait_for_daemon_to_end(&agent);
+}

@@ -15,7 +15,7 @@ use tenon_sdk::{Call, Entry, Outcome, Registration, Result, Tool, lifecycle, too
 const GUIDANCE: &str = "Look at files with `read`, and change them with `edit` or `write`, rather than through the \
                         shell. Prefer `edit` for a file that exists.";
 
-struct Plugin;
+pub struct Plugin;
 tenon_sdk::export!(Plugin: lifecycle, tools::tool);
 
 impl lifecycle::Guest for Plugin {

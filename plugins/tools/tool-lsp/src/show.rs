@@ -76,7 +76,7 @@ fn listing(lines: impl ExactSizeIterator<Item = String>, empty: &str) -> String 
     match total {
         0 => empty.into(),
         _ if text.len() > MAX_BYTES => format!("{}\n[cut]", &text[..text.floor_char_boundary(MAX_BYTES)]),
-        ..=MAX_ITEMS => text,
+        1..=MAX_ITEMS => text,
         _ => format!("{text}\n[{MAX_ITEMS} of {total} are shown]"),
     }
 }

@@ -14,7 +14,7 @@ use tenon_sdk::{Error, Parcel, Result, Session, worker};
 
 const END_OF_STREAM: u8 = 2;
 
-struct Plugin;
+pub struct Plugin;
 tenon_sdk::export!(Plugin: exec::link, worker);
 
 impl link::Guest for Plugin {

@@ -34,7 +34,7 @@ struct Config {
     isolated: bool,
 }
 
-struct Plugin;
+pub struct Plugin;
 tenon_sdk::export!(Plugin: exec::link, worker);
 
 impl link::Guest for Plugin {

@@ -13,7 +13,7 @@ use tenon_sdk::sessions::{self, Creation, Seed, Selection};
 use tenon_sdk::streams::Buffer;
 use tenon_sdk::{Error, EventData, Result, Session, jobs};
 
-struct Plugin;
+pub struct Plugin;
 tenon_sdk::export!(Plugin: exec::rewind);
 
 impl Guest for Plugin {

@@ -14,7 +14,7 @@ use tenon_sdk::streams::{self, Reader, Receiver, Sender, Writer};
 use tenon_sdk::tasks::{self, Owner};
 use tenon_sdk::{Error, Parcel, Result, Session, worker};
 
-struct Plugin;
+pub struct Plugin;
 tenon_sdk::export!(Plugin: exec::subprocess, worker);
 
 impl subprocess::Guest for Plugin {
