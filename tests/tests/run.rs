@@ -103,3 +103,16 @@ fn a_terminal_gets_progress_but_no_control_sequence_from_the_model_or_a_tool() {
         assert!(text.contains(line), "{text:?}");
     }
 }
+
+#[test]
+fn timings_count_each_plugins_calls_on_stderr() {
+    let read = |path: &str| Reply::call("read", json!({ "file_path": path }));
+    let model = Model::script([read("a.txt"), read("b.txt"), Reply::text("Done")]);
+    let output = Tenon::with_model(&model).run(&["run", "--timings", "read"]).success();
+    assert_eq!(output.stdout, "Done\n");
+    let calls = |row: &str| {
+        let mut lines = output.stderr.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        lines.find(|cells| cells[0] == row).map(|cells| cells[1])
+    };
+    assert_eq!((calls("tool-fs"), calls("agent-loop"), calls("tool-bash")), (Some("2"), Some("3"), None));
+}

@@ -20,7 +20,7 @@ const DEFAULT_PROFILE: &str = "chat";
 const RENAMED: (&str, &str) = ("run", "headless");
 
 pub enum Request {
-    Start { composer: Composer, options: Value },
+    Start { composer: Composer, options: Value, timings: bool },
     Print(Vec<u8>),
     Plugin(plugin::Arguments, Vec<PathBuf>),
 }
@@ -59,7 +59,8 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
         None => {
             let options = options::to_json(&library.profile(profile)?.command, &matches);
             let options = options.map_err(|fault| command.error(ErrorKind::InvalidValue, fault))?;
-            return Ok(Request::Start { composer: composer(&matches), options: options.into() });
+            let timings = matches.get_flag("timings");
+            return Ok(Request::Start { composer: composer(&matches), options: options.into(), timings });
         }
     }
     Ok(Request::Print(printed))
@@ -101,6 +102,7 @@ fn launcher(invoked: &str) -> Command {
     let flag = |name: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue);
     let arguments = [
         patch.value_parser(clap::value_parser!(PathBuf)).global(true).help("Apply this patch file after your own"),
+        flag("timings").help("At the end, print where the time went, by plugin"),
         flag("dump-config").help("Print the rows, with where each came from, and exit"),
         flag("dump-default-config")
             .conflicts_with("dump-config")

@@ -8,6 +8,7 @@ mod options;
 mod plugin;
 mod run;
 mod shipped;
+mod timings;
 
 use std::io::{ErrorKind, Write};
 
@@ -44,7 +45,7 @@ fn serve(arguments: Vec<std::ffi::OsString>) -> Result<u8> {
     match request {
         Request::Print(text) => Ok(std::io::stdout().write_all(&text).map(|()| 0)?),
         Request::Plugin(arguments, patches) => plugin::run(library, arguments, patches),
-        Request::Start { composer, options } => block_on(run::run(home, composer, options)),
+        Request::Start { composer, options, timings } => block_on(run::run(home, composer, options, timings)),
     }
 }
 

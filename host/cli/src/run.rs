@@ -1,7 +1,8 @@
 //! Starts a profile, and sees it to its end: by its own return, or by a signal.
 
+use std::io::Write;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -9,7 +10,7 @@ use tenon_compose::{Composer, Composition, Home, Settings};
 use tenon_kernel::{Boot, Kernel, Kind};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{control, diagnostics, shipped};
+use crate::{control, diagnostics, shipped, timings};
 
 const INTERRUPTED: u8 = 130;
 const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
@@ -21,7 +22,8 @@ pub async fn boot(home: Home, composer: Composer, composition: Composition) -> R
 }
 
 /// Returns the exit code.
-pub async fn run(home: Home, composer: Composer, options: Value) -> Result<u8> {
+pub async fn run(home: Home, composer: Composer, options: Value, show_timings: bool) -> Result<u8> {
+    let begun = Instant::now();
     let started = Arc::new(OnceLock::new());
     let signalled = Arc::new(OnceLock::new());
     tokio::spawn(stop_on_signal(started.clone(), signalled.clone())?);
@@ -35,7 +37,11 @@ pub async fn run(home: Home, composer: Composer, options: Value) -> Result<u8> {
     if let Err(error) = control::listen(kernel) {
         tracing::info!("`tenon plugin` cannot reach this process, which still follows the files: {error}");
     }
+    let starting = begun.elapsed();
     let outcome = kernel.run_app(options.to_string()).await;
+    if show_timings {
+        let _ = std::io::stderr().write_all(timings::table(kernel.rows(), starting, begun.elapsed()).as_bytes());
+    }
     following.abort();
     control::close();
     let closed = kernel.shutdown().await;

@@ -75,6 +75,10 @@ impl Frame {
         Excuse(self.excuses.clone())
     }
 
+    pub fn is_excused(&self) -> bool {
+        self.excuses.load(Relaxed) > 0
+    }
+
     /// Resolves when a cancelled call has had its time. A call that waits for a callee is excused,
     /// so leaves are stopped first and their callers live to log what happened.
     pub async fn overdue(&self) {
@@ -85,7 +89,7 @@ impl Frame {
         let mut own = 0;
         for _ in 0..ALL_TICKS {
             tokio::time::sleep(TICK).await;
-            own = if self.excuses.load(Relaxed) > 0 { 0 } else { own + 1 };
+            own = if self.is_excused() { 0 } else { own + 1 };
             if own == OWN_TICKS {
                 return;
             }

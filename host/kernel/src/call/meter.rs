@@ -29,9 +29,13 @@ impl Meter {
     pub async fn measure<T>(self: Arc<Self>, frame: &Frame, mut call: Pin<&mut impl Future<Output = T>>) -> T {
         self.busy_ns.store(0, Relaxed);
         self.waited.store(true, Relaxed);
+        let mut waiting_since = None;
         poll_fn(|context| {
             let outer = IN_CALLEES.replace(0);
             let start = Instant::now();
+            if let Some(since) = waiting_since.take() {
+                frame.mount.row.stats.waiting_ns.fetch_add(start.duration_since(since).as_nanos() as u64, Relaxed);
+            }
             let poll = call.as_mut().poll(context);
             let elapsed = start.elapsed().as_nanos() as u64;
             let own = elapsed.saturating_sub(IN_CALLEES.replace(outer + elapsed));
@@ -39,6 +43,7 @@ impl Meter {
             frame.mount.row.stats.busy_ns.fetch_add(own, Relaxed);
             if !self.yielded.swap(false, Relaxed) {
                 self.waited.store(true, Relaxed);
+                waiting_since = (poll.is_pending() && !frame.is_excused()).then(Instant::now);
                 if frame.long_lived {
                     self.busy_ns.store(0, Relaxed);
                 }

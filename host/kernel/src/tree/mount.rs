@@ -34,7 +34,9 @@ pub struct Stats {
     pub calls: AtomicU64,
     /// Calls that the host ended, not those that returned an error.
     pub failures: AtomicU64,
+    /// Time spent running and waiting. Neither counts the time in callees.
     pub busy_ns: AtomicU64,
+    pub waiting_ns: AtomicU64,
 }
 
 impl RowState {

@@ -33,6 +33,7 @@ pub struct RowReport {
     pub calls: u64,
     pub failures: u64,
     pub busy_ns: u64,
+    pub waiting_ns: u64,
 }
 
 impl Kernel {
@@ -69,6 +70,7 @@ impl Kernel {
                 calls: stat(|stats| &stats.calls),
                 failures: stat(|stats| &stats.failures),
                 busy_ns: stat(|stats| &stats.busy_ns),
+                waiting_ns: stat(|stats| &stats.waiting_ns),
             }
         };
         tree.layers
