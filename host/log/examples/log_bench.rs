@@ -92,11 +92,16 @@ async fn main() {
     }
     sessions.shutdown().await.unwrap();
     time("list 10,000 sessions", 1, home.sessions().list(Selection::default(), 0, usize::MAX)).await.unwrap();
-    let queries =
-        [("first search, which indexes", "ticket"), ("a rare word", "ticket-4321 "), ("a common word", "ticket")];
-    for (what, text) in queries.into_iter().chain([("an absent phrase", "no such thing"), ("two absent letters", "=>")])
-    {
-        let query = Query { text: text.into(), per_session: 1, max: 20, ..Query::default() };
+    for (what, text, max) in [
+        ("a common word, with no index", "ticket", 20),
+        ("an absent phrase, with no index", "no such thing", 20),
+        ("building the rest of the index", "ticket", 0),
+        ("a rare word", "ticket-4321 ", 20),
+        ("a common word", "ticket", 20),
+        ("an absent phrase", "no such thing", 20),
+        ("two absent letters", "=>", 20),
+    ] {
+        let query = Query { text: text.into(), per_session: 1, max, ..Query::default() };
         time(&format!("search 10,000 sessions: {what}"), 1, home.sessions().search(query)).await.unwrap();
     }
 }

@@ -94,6 +94,12 @@ impl History {
         self.types.get(kind).map(|seen| &seen.last)
     }
 
+    /// How many types there are under the first part of this one.
+    pub fn kin(&self, kind: &str) -> usize {
+        let namespace = kind.split_inclusive('/').next().unwrap_or_default();
+        self.types.keys().filter(|known| known.starts_with(namespace)).count()
+    }
+
     pub fn has_since(&self, seq: u64, filter: &TypeFilter) -> bool {
         self.types.iter().any(|(kind, seen)| seen.last.seq >= seq && filter.matches(kind))
     }
@@ -116,12 +122,18 @@ pub(crate) struct Search<'a> {
     pub filter: &'a TypeFilter,
     pub direction: Direction,
     pub max: usize,
+    /// The bytes that it may still find. The event that uses them up is the last.
+    pub room: usize,
     pub found: Vec<Event>,
 }
 
 impl Search<'_> {
     pub fn is_done(&self) -> bool {
-        self.range.is_empty() || self.found.len() >= self.max
+        self.range.is_empty() || self.is_full()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.found.len() >= self.max || self.room == 0
     }
 
     /// Takes what it needs from `records`, which hold every match in `span`, and moves past that span.
@@ -131,16 +143,19 @@ impl Search<'_> {
         let end = records.partition_point(|record| record.seqs().start < span.end).max(first);
         let mut records = records.range(first..end).filter(|record| self.filter.matches(record.kind()));
         let forward = self.direction == Direction::Forward;
-        while self.found.len() < self.max
+        while !self.is_full()
             && let Some(record) = if forward { records.next() } else { records.next_back() }
         {
             let (seqs, room) = (overlap(&span, &record.seqs()), (self.max - self.found.len()) as u64);
+            let before = self.found.len();
             if forward {
                 self.found.extend(record.events(&(seqs.start..seqs.end.min(seqs.start.saturating_add(room)))));
             } else {
                 let events = record.events(&(seqs.start.max(seqs.end.saturating_sub(room))..seqs.end));
                 self.found.extend(events.into_iter().rev());
             }
+            let bytes = self.found[before..].iter().map(|event| size_of::<Event>() + event.data.get().len());
+            self.room = self.room.saturating_sub(bytes.sum());
         }
         self.range = if forward { span.end..self.range.end } else { self.range.start..span.start };
     }

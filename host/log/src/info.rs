@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// The version of the stored and exported format. Version 0 is dsh's, which can be imported.
 pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const REPLAY_OF: &str = "replayOf";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, tag = "type", rename = "session", rename_all = "camelCase")]
@@ -33,6 +34,11 @@ impl Info {
     /// The header line, without its ending.
     pub fn line(&self) -> String {
         serde_json::to_string(self).expect("a header has only string keys")
+    }
+
+    /// Whether the session plays another's events again, and so must have no effect outside itself.
+    pub fn is_replay(&self) -> bool {
+        self.extra.as_ref().is_some_and(|extra| extra.get(REPLAY_OF).is_some())
     }
 
     /// The version is checked first, since a newer header may have any shape.

@@ -8,6 +8,7 @@
 //!
 //! docs/log-format.md describes what is stored.
 
+mod attachments;
 mod dsh;
 mod entry;
 mod error;

@@ -1,12 +1,15 @@
 //! Full-text search. Any text is found anywhere, in any letter case and any script.
 //!
 //! The index is a separate FTS5 database of which trigrams each event has. It holds no text, and only
-//! proposes events: each is then read from the store and checked. It catches up when someone searches,
-//! so a step never pays for it, and it can be deleted at any time.
+//! proposes events: each is then read from the store and checked. What it lacks is read in full. It catches
+//! up after each search, for about as long as that took, so neither a step nor a first search pays for all of it.
+//! It can be deleted at any time.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate, params};
@@ -27,6 +30,9 @@ const SCHEMA: &str = "
         fts5(text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1');";
 const MAX_QUERY_BYTES: usize = 4096;
 const SNIPPET_CHARS: usize = 240;
+const LEAST_INDEXING: Duration = Duration::from_millis(40);
+/// How many events are indexed between two looks at the clock.
+const STRIDE: u64 = 2000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -48,7 +54,8 @@ pub struct Hit {
 }
 
 impl Sessions {
-    /// The most recently active sessions come first, and within each the latest events.
+    /// The most recently active sessions come first, and within each the latest events. A search for no hits brings
+    /// the index up to date.
     pub async fn search(&self, query: Query) -> Result<Vec<Hit>> {
         let needle: String = query.text.trim().chars().map(plain).collect();
         if needle.is_empty() || query.text.len() > MAX_QUERY_BYTES {
@@ -57,18 +64,30 @@ impl Sessions {
         let types = TypeFilter::new(SEARCHED.iter().filter(|kind| query.types.is_empty() || query.types.matches(kind)));
         self.settled(move |sessions| {
             let listings = sessions.store().list(&query.among, 0, usize::MAX)?;
-            let proposed = sessions.0.index.propose(sessions.store(), &listings, &needle).unwrap_or_else(|error| {
-                tracing::warn!("searching without the index, which is slower: {error}");
-                vec![None; listings.len()]
-            });
+            let (index, started) = (&sessions.0.index, Instant::now());
+            let slower = |error: &Error| tracing::warn!("searching without the index, which is slower: {error}");
+            let proposed = index.propose(&listings, &needle).inspect_err(slower).unwrap_or_default();
             let mut hits = Vec::new();
-            for (listing, seqs) in listings.iter().zip(proposed) {
+            for (at, listing) in listings.iter().enumerate() {
                 let max = query.per_session.min(query.max - hits.len());
-                let found = check(sessions.store(), listing, seqs.as_deref(), &types, &needle, max);
+                let found = check(
+                    sessions.store(),
+                    listing,
+                    proposed.get(at).unwrap_or(&Proposal::default()),
+                    &types,
+                    &needle,
+                    max,
+                );
                 hits.extend(found.into_iter().map(|(event, snippet)| {
                     let (session, kind) = (sessions.summary(listing.clone()), event.kind.to_string());
                     Hit { session, seq: event.seq, time: event.time, kind, snippet }
                 }));
+            }
+            let until = (query.max > 0).then(|| Instant::now() + started.elapsed().max(LEAST_INDEXING));
+            let behind = listings.iter().zip(&proposed).filter(|(listing, known)| known.indexed < listing.events);
+            let behind: Vec<_> = behind.map(|(listing, _)| listing).collect();
+            if !behind.is_empty() {
+                let _ = index.using(|db| catch_up(db, sessions.store(), &behind, until)).inspect_err(slower);
             }
             Ok(hits)
         })
@@ -76,18 +95,25 @@ impl Sessions {
     }
 }
 
-/// The latest `max` matches among the `proposed` seqs, or among all. A damaged session gives what can be read.
+/// The events of a session that may match: these seqs, in order, and all from `indexed` on.
+#[derive(Default)]
+struct Proposal {
+    seqs: Vec<u64>,
+    indexed: u64,
+}
+
+/// The latest `max` matches among the proposed events. A damaged session gives what can be read.
 fn check(
     store: &dyn Store,
     session: &Listing,
-    proposed: Option<&[u64]>,
+    Proposal { seqs, indexed }: &Proposal,
     types: &TypeFilter,
     needle: &str,
     max: usize,
 ) -> Vec<(Event, String)> {
-    let before = |end: u64| match proposed {
-        Some(seqs) => seqs[..seqs.partition_point(|seq| *seq < end)].last().copied(),
-        None => end.checked_sub(1),
+    let before = |end: u64| match end > *indexed {
+        true => Some(end - 1),
+        false => seqs[..seqs.partition_point(|seq| *seq < end)].last().copied(),
     };
     let (mut found, mut end, mut frames) = (Vec::new(), session.events, Vec::new());
     while found.len() < max
@@ -103,7 +129,7 @@ fn check(
             events.extend(record.events(&(0..end)));
             Ok(())
         });
-        events.retain(|event| proposed.is_none_or(|seqs| seqs.binary_search(&event.seq).is_ok()));
+        events.retain(|event| event.seq >= *indexed || seqs.binary_search(&event.seq).is_ok());
         let matches =
             events.into_iter().rev().filter_map(|event| snippet(&text_of(&event), needle).map(|text| (event, text)));
         found.extend(matches.take(max - found.len()));
@@ -122,26 +148,31 @@ impl Index {
         Self { path: path.into(), db: Mutex::default() }
     }
 
-    /// For each session, the seqs that may match, in order; none if the text is too short to tell.
-    fn propose(&self, store: &dyn Store, sessions: &[Listing], needle: &str) -> Result<Vec<Option<Vec<u64>>>> {
+    /// One for each session, or none at all if the text is too short to tell.
+    fn propose(&self, sessions: &[Listing], needle: &str) -> Result<Vec<Proposal>> {
         let letters: Vec<char> = spaced(needle).collect();
         let trigrams: BTreeSet<String> = letters.windows(3).take(64).map(|three| three.iter().collect()).collect();
         if trigrams.is_empty() || sessions.is_empty() {
-            return Ok(vec![None; sessions.len()]);
+            return Ok(Vec::new());
         }
         let terms: Vec<_> = trigrams.iter().map(|trigram| format!("\"{}\"", trigram.replace('"', "\"\""))).collect();
         self.using(|db| {
-            let keys = catch_up(db, store, sessions)?;
+            let db = db.transaction()?;
+            let known = sessions.iter().map(|session| progress(&db, session)).collect::<Result<Vec<_>, _>>()?;
+            let keys = || known.iter().flatten().map(|(key, _)| key);
             let mut seqs: HashMap<u64, Vec<u64>> = HashMap::new();
             let mut statement =
                 db.prepare_cached("SELECT rowid FROM trigrams(?) WHERE rowid >= ? << 32 AND rowid < (? + 1) << 32")?;
-            for rowid in
-                statement.query_map(params![terms.join(" "), keys.iter().min(), keys.iter().max()], |row| row.get(0))?
+            for rowid in statement
+                .query_map(params![terms.join(" "), keys().min().unwrap_or(&0), keys().max().unwrap_or(&0)], |row| {
+                    row.get(0)
+                })?
             {
                 let rowid: u64 = rowid?;
                 seqs.entry(rowid >> 32).or_default().push(rowid & u64::from(u32::MAX));
             }
-            Ok(keys.iter().map(|key| Some(seqs.remove(key).unwrap_or_default())).collect())
+            let mut proposal = |(key, indexed)| Proposal { seqs: seqs.remove(&key).unwrap_or_default(), indexed };
+            Ok(known.iter().map(|known| known.map(&mut proposal).unwrap_or_default()).collect())
         })
     }
 
@@ -186,49 +217,59 @@ impl Index {
     }
 }
 
-/// Indexes what is new, and returns each session's key.
-fn catch_up(db: &mut Connection, store: &dyn Store, sessions: &[Listing]) -> rusqlite::Result<Vec<u64>> {
-    let progress = |db: &Connection, session: &Listing| -> rusqlite::Result<Option<(u64, u64)>> {
-        let mut statement = db.prepare_cached("SELECT key, events FROM indexed WHERE id = ? AND header = ?")?;
-        statement.query_row([&session.id, &session.header], |row| row.try_into()).optional()
-    };
-    let reading = db.transaction()?;
-    let mut known = sessions.iter().map(|session| progress(&reading, session)).collect::<Result<Vec<_>, _>>()?;
-    drop(reading);
-    let behind = (0..sessions.len()).filter(|at| known[*at].is_none_or(|(_, events)| events < sessions[*at].events));
-    // In parts, so that an interrupted first search keeps most of its work.
-    for part in behind.collect::<Vec<_>>().chunks(1000) {
+/// A session's key, and how many of its events are indexed.
+fn progress(db: &Connection, session: &Listing) -> rusqlite::Result<Option<(u64, u64)>> {
+    let mut statement = db.prepare_cached("SELECT key, events FROM indexed WHERE id = ? AND header = ?")?;
+    statement.query_row([&session.id, &session.header], |row| row.try_into()).optional()
+}
+
+/// Indexes what is new in these sessions, until they are done or the time has come.
+fn catch_up(
+    db: &mut Connection,
+    store: &dyn Store,
+    behind: &[&Listing],
+    until: Option<Instant>,
+) -> rusqlite::Result<()> {
+    // In parts, so that an interruption loses little.
+    for part in behind.chunks(1000) {
         let db = db.transaction_with_behavior(Immediate)?;
-        for &at in part {
-            let Listing { id, header, events, .. } = &sessions[at];
-            let (key, start) = match progress(&db, &sessions[at])? {
+        for session in part {
+            let Listing { id, header, events, .. } = session;
+            let (key, indexed) = match progress(&db, session)? {
                 Some(progress) => progress,
                 None => {
                     remove(&db, id)?;
                     (db.prepare_cached("INSERT INTO indexed VALUES (NULL, ?, ?, 0)")?.insert([id, header])? as u64, 0)
                 }
             };
-            let (mut insert, mut inserted) =
-                (db.prepare_cached("INSERT INTO trigrams (rowid, text) VALUES (?, ?)")?, Ok(0));
-            let scanned = scan(store, id, start..*events, &TypeFilter::new(SEARCHED), |record| {
-                if let (Record::One(event), Ok(_)) = (&record, &inserted) {
-                    let text: String = spaced(&text_of(event)).collect();
-                    if !text.is_empty() {
-                        inserted = insert.execute(params![key << 32 | event.seq, text]);
-                    }
+            for start in (indexed..*events).step_by(STRIDE as usize) {
+                index(&db, store, id, key, start..(start + STRIDE).min(*events))?;
+                if until.is_some_and(|until| Instant::now() > until) {
+                    return db.commit();
                 }
-                Ok(())
-            });
-            inserted?;
-            if let Err(error) = scanned {
-                tracing::warn!("only part of a session can be searched: {error}");
             }
-            db.prepare_cached("UPDATE indexed SET events = max(events, ?) WHERE key = ?")?.execute([*events, key])?;
-            known[at] = Some((key, *events));
         }
         db.commit()?;
     }
-    Ok(known.into_iter().flatten().map(|(key, _)| key).collect())
+    Ok(())
+}
+
+fn index(db: &Connection, store: &dyn Store, id: &str, key: u64, seqs: Range<u64>) -> rusqlite::Result<()> {
+    let (mut insert, mut inserted) = (db.prepare_cached("INSERT INTO trigrams (rowid, text) VALUES (?, ?)")?, Ok(0));
+    let scanned = scan(store, id, seqs.clone(), &TypeFilter::new(SEARCHED), |record| {
+        if let (Record::One(event), Ok(_)) = (&record, &inserted) {
+            let text: String = spaced(&text_of(event)).collect();
+            if !text.is_empty() {
+                inserted = insert.execute(params![key << 32 | event.seq, text]);
+            }
+        }
+        Ok(())
+    });
+    inserted?;
+    if let Err(error) = scanned {
+        tracing::warn!("only part of a session can be searched: {error}");
+    }
+    db.prepare_cached("UPDATE indexed SET events = ? WHERE key = ?")?.execute([seqs.end, key]).map(drop)
 }
 
 fn remove(db: &Connection, id: &str) -> rusqlite::Result<bool> {

@@ -1,6 +1,6 @@
 //! One session's log. Appending is synchronous and touches only memory; the writer stores it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::entry::Draft;
+use crate::error::require;
 use crate::event::{Record, now, overlap};
 use crate::frame::{self, Batch};
 use crate::history::{History, Search};
@@ -19,11 +20,16 @@ use crate::writer::{Writer, blocking};
 use crate::{Entry, Error, ErrorKind, Event, Info, Node, Position, Request, Result, SideRequest, TypeFilter};
 
 pub(crate) const ATTACHMENTS: &str = "attachment/";
+/// What a cursor takes at once, and what one read may ask for.
+const PAGE_BYTES: usize = 4 << 20;
+const READ_BYTES: usize = 128 << 20;
+/// Each type costs the session memory, and time at every append, for good.
+const TYPES_IN_NAMESPACE: usize = 256;
 
 pub struct Session {
     info: Info,
     me: Weak<Self>,
-    writer: Arc<Writer>,
+    pub(crate) writer: Arc<Writer>,
     state: Mutex<Inner>,
     /// Held from before the log is read until its last event is stored.
     lease: Mutex<Option<Lease>>,
@@ -101,6 +107,12 @@ impl Session {
             {
                 let message = format!("another {kind} event was appended first; read it and try again");
                 return Err(Error::new(ErrorKind::Conflict, "PRECONDITION_FAILED", message));
+            }
+            let new: BTreeSet<_> =
+                entries.iter().map(Entry::kind).filter(|kind| history.last(kind).is_none()).collect();
+            for kind in &new {
+                let fits = history.kin(kind) + new.len() <= TYPES_IN_NAMESPACE;
+                require!(fits, "a namespace has at most {TYPES_IN_NAMESPACE} event types; put what varies in the data");
             }
             entries.into_iter().try_for_each(|entry| draft.add(entry))?;
             Ok(history.next_seq)
@@ -218,27 +230,50 @@ impl Session {
     }
 
     /// At most `max` events of these types, from the seq `start` on.
-    pub fn read(&self, mut start: u64, filter: &TypeFilter, max: usize) -> Result<Vec<Event>> {
-        self.advance(&mut start, filter, max)
+    pub fn read(&self, start: u64, filter: &TypeFilter, max: usize) -> Result<Vec<Event>> {
+        self.read_whole(start..self.next_seq(), filter, Direction::Forward, max)
     }
 
-    /// Reads from `cursor`, and moves it past every event that was looked at.
+    /// Reads a page from `cursor`, and moves it past every event that was looked at. Large events make a page short.
     pub fn advance(&self, cursor: &mut u64, filter: &TypeFilter, max: usize) -> Result<Vec<Event>> {
         let end = self.next_seq().max(*cursor);
-        let found = self.search(*cursor..end, filter, Direction::Forward, max)?;
-        *cursor = if found.len() < max { end } else { found.last().map_or(*cursor, |event| event.seq + 1) };
-        Ok(found)
+        let search = self.search(*cursor..end, filter, Direction::Forward, max, PAGE_BYTES)?;
+        *cursor = if search.is_full() { search.found.last().map_or(*cursor, |event| event.seq + 1) } else { end };
+        Ok(search.found)
     }
 
     /// The last `max` events of these types before the seq `end`, oldest first.
     pub fn read_back(&self, end: u64, filter: &TypeFilter, max: usize) -> Result<Vec<Event>> {
-        let mut found = self.search(0..end.min(self.next_seq()), filter, Direction::Backward, max)?;
+        let mut found = self.read_whole(0..end.min(self.next_seq()), filter, Direction::Backward, max)?;
         found.reverse();
         Ok(found)
     }
 
-    fn search(&self, range: Range<u64>, filter: &TypeFilter, direction: Direction, max: usize) -> Result<Vec<Event>> {
-        let mut search = Search { range, filter, direction, max, found: Vec::new() };
+    /// A short answer would read as the end of the log, so too much is an error.
+    fn read_whole(
+        &self,
+        range: Range<u64>,
+        filter: &TypeFilter,
+        direction: Direction,
+        max: usize,
+    ) -> Result<Vec<Event>> {
+        let search = self.search(range, filter, direction, max, READ_BYTES)?;
+        if search.room == 0 {
+            let message = "one read may give at most 128 MiB of events; ask for fewer at a time";
+            return Err(Error::new(ErrorKind::Limit, "TOO_LARGE", message));
+        }
+        Ok(search.found)
+    }
+
+    fn search<'a>(
+        &self,
+        range: Range<u64>,
+        filter: &'a TypeFilter,
+        direction: Direction,
+        max: usize,
+        room: usize,
+    ) -> Result<Search<'a>> {
+        let mut search = Search { range, filter, direction, max, room, found: Vec::new() };
         while !search.is_done() {
             let state = self.state.lock();
             let (span, records) = state.log.history.recent();
@@ -255,11 +290,11 @@ impl Session {
             let seq = if direction == Direction::Forward { evicted.start } else { evicted.end - 1 };
             let page = self.page(seq, filter, direction)?;
             search.take(&overlap(&page.span, &evicted), &page.records);
-            if search.found.len() >= max {
+            if search.is_full() {
                 *self.page.lock() = Some(page);
             }
         }
-        Ok(search.found)
+        Ok(search)
     }
 
     fn page(&self, seq: u64, filter: &TypeFilter, direction: Direction) -> Result<Page> {

@@ -283,8 +283,14 @@ impl Sessions {
         outcome
     }
 
+    /// An ephemeral session's values are kept where its events are.
+    fn writer_for(&self, owner: &Owner) -> Arc<Writer> {
+        let session = owner.session.as_ref().and_then(|id| self.0.live.lock().get(id)?.upgrade());
+        session.map_or_else(|| self.0.writer.clone(), |session| session.writer.clone())
+    }
+
     pub async fn get(&self, owner: Owner, key: String) -> Result<Option<Stored>> {
-        self.blocking(move |sessions| sessions.store().get(owner.space(), &owner.key(&key))).await
+        self.blocking(move |sessions| sessions.writer_for(&owner).store.get(owner.space(), &owner.key(&key))).await
     }
 
     /// Stores or removes a value. With `if_revision` the key must be at that revision; zero means absent.
@@ -293,8 +299,9 @@ impl Sessions {
             return Err(Error::new(ErrorKind::Limit, "TOO_LARGE", "a key may have at most 4 KiB, and a value 16 MiB"));
         }
         self.blocking(move |sessions| {
-            sessions.store().put(owner.space(), &owner.key(&key), value.as_deref(), if_revision)?;
-            sessions.0.writer.wrote();
+            let writer = sessions.writer_for(&owner);
+            writer.store.put(owner.space(), &owner.key(&key), value.as_deref(), if_revision)?;
+            writer.wrote();
             Ok(())
         })
         .await
@@ -303,7 +310,9 @@ impl Sessions {
     /// The keys that start with `prefix`, sorted.
     pub async fn keys(&self, owner: Owner, prefix: String) -> Result<Vec<String>> {
         let own = owner.key("");
-        let keys = self.blocking(move |sessions| sessions.store().keys(owner.space(), &owner.key(&prefix))).await?;
+        let keys = self
+            .blocking(move |sessions| sessions.writer_for(&owner).store.keys(owner.space(), &owner.key(&prefix)))
+            .await?;
         Ok(keys.iter().filter_map(|key| key.strip_prefix(&own)).map(Into::into).collect())
     }
 }

@@ -1,7 +1,9 @@
 //! Export, import and verification.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::path::{Component, Path};
 
 use serde_json::Value;
 
@@ -10,10 +12,12 @@ use crate::error::require;
 use crate::event::{Event, MESSAGE_TYPES, Record, write_line};
 use crate::fold::{Fold, Sent};
 use crate::frame::{self, Batch, ZSTD_MAGIC};
+use crate::info::REPLAY_OF;
 use crate::run::Run;
+use crate::session::ATTACHMENTS;
 use crate::state::State;
 use crate::store::{Direction, find};
-use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Sessions, Summary, TypeFilter, dsh};
+use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Sessions, Summary, TypeFilter, attachments, dsh};
 
 const EXPORT_PAGE_BYTES: usize = 1 << 20;
 const MAX_IMPORT_BYTES: u64 = 512 << 20;
@@ -48,6 +52,7 @@ impl Sessions {
             } else {
                 Vec::new()
             };
+            let mut unwritten = sessions.store().keys(&id, ATTACHMENTS)?;
             let written = frames.iter().try_for_each(|frame| {
                 if text.len() >= EXPORT_PAGE_BYTES {
                     return Ok(());
@@ -58,7 +63,8 @@ impl Sessions {
                     if text.len() < EXPORT_PAGE_BYTES {
                         for event in record.events(&(next..seqs.end)) {
                             let sources = event.sources.as_ref().filter(|seqs| seqs.precede(event.seq));
-                            write_line(&Event { sources: sources.map(|seqs| seqs.spelled_out()), ..event }, &mut text);
+                            let event = Event { sources: sources.map(|seqs| seqs.spelled_out()), ..event };
+                            attachments::export(sessions.store(), &id, &mut unwritten, &event, &mut text)?;
                         }
                         next = next.max(seqs.end);
                     }
@@ -107,7 +113,7 @@ impl Sessions {
     ) -> Result<Summary> {
         let summary = self.blocking(move |sessions| {
             let is_named = id.is_some();
-            let mut batch = read_log(&decompress(log.as_ref())?, id, cwd)?;
+            let (mut batch, attached) = read_log(&decompress(log.as_ref())?, id, cwd)?;
             if !is_named {
                 batch.info.id = sessions.id_for(&batch)?;
             }
@@ -120,6 +126,7 @@ impl Sessions {
                 events: seqs.end,
                 live: false,
             };
+            attached.iter().try_for_each(|(key, bytes)| sessions.store().put(&info.id, key, Some(bytes), None))?;
             sessions.insert(batch)?;
             Ok(summary)
         });
@@ -163,7 +170,7 @@ fn decompress(log: &[u8]) -> Result<Cow<'_, [u8]>> {
     }
 }
 
-fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch> {
+fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<(Batch, BTreeMap<String, Vec<u8>>)> {
     let log = log.strip_prefix("\u{feff}".as_bytes()).unwrap_or(log);
     let mut lines =
         (1..).zip(log.split_inclusive(|byte| *byte == b'\n')).filter(|(_, line)| !line.trim_ascii().is_empty());
@@ -176,14 +183,17 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
     if version > FORMAT_VERSION.into() {
         return Err(Error::unsupported("the log", version, FORMAT_VERSION));
     }
-    let found: Info = serde_json::from_value(header).map_err(|cause| unreadable(format!("line 1: {cause}")))?;
+    let mut found: Info = serde_json::from_value(header).map_err(|cause| unreadable(format!("line 1: {cause}")))?;
+    // Policies stand down in a replay, so a file must not be able to claim that it is one.
+    found.extra.iter_mut().filter_map(Value::as_object_mut).for_each(|extra| drop(extra.remove(REPLAY_OF)));
     let mut upgrade = from_dsh.then(|| dsh::Upgrade::new(&found.id));
     let here = || std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
-    let cwd = cwd.or(Some(found.cwd).filter(|cwd| cwd.starts_with('/'))).unwrap_or_else(here);
+    let cwd = cwd.or_else(|| Some(found.cwd).filter(|cwd| is_project(cwd))).unwrap_or_else(here);
     let info = Info { version: FORMAT_VERSION, id: id.unwrap_or(found.id), cwd, ..found };
     info.check()?;
 
     let (mut batch, mut state, mut held) = (Batch::new(info, 0), State::default(), None);
+    let mut attached = BTreeMap::new();
     for (number, line) in lines {
         let record = str::from_utf8(line).map_err(Error::ill_formed).and_then(|line| match &mut upgrade {
             Some(upgrade) => Record::parse(&upgrade.line(line)?),
@@ -193,7 +203,12 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
             tracing::warn!("line {number}, the last, was only half written and is left out");
             break;
         }
-        let record = record.and_then(|record| admit(record, &mut state));
+        let record = record.and_then(|record| {
+            if MESSAGE_TYPES.contains(&record.kind()) {
+                attached.extend(attachments::import(line)?);
+            }
+            admit(record, &mut state)
+        });
         let record = record.map_err(|cause| unreadable(format!("line {number}: {cause}")))?;
         let apart = match (&mut held, record) {
             (Some(Record::Run(open)), Record::Run(run)) => open.join(run).map(Record::Run),
@@ -205,7 +220,21 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<Batch
     }
     held.iter().for_each(|record| batch.push(record));
     state.checkpoint(&mut batch);
-    Ok(batch)
+    Ok((batch, attached))
+}
+
+/// A session may write in its folder, so a file cannot choose the user's home, what holds it, or a dot folder in it.
+fn is_project(cwd: &str) -> bool {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    let (folder, home) = (real(Path::new(cwd)), real(&std::env::home_dir().unwrap_or_else(|| "/".into())));
+    let is_hidden = |rest: &Path| rest.as_os_str().as_encoded_bytes().starts_with(b".");
+    let is_wide = home.starts_with(&folder)
+        || folder.strip_prefix(&home).is_ok_and(is_hidden)
+        || folder.components().any(|part| part == Component::ParentDir);
+    if folder.is_absolute() && is_wide {
+        tracing::warn!("the log worked in {cwd}, and will go on in the current folder; to choose, import with --cwd");
+    }
+    cwd.starts_with('/') && !is_wide
 }
 
 /// Checks a foreign record, and packs it. Its author goes: a file must not speak for a row here.

@@ -123,3 +123,17 @@ async fn verify_finds_an_edited_message_and_import_drops_authors() {
     assert!(error.message.contains("at event 2: the request rebuilt"), "{error}");
     assert!(!export(&sessions, "edited").await.contains("author"));
 }
+
+#[tokio::test]
+async fn a_file_cannot_choose_a_wide_folder_or_pass_for_a_replay() {
+    let (home, here) = (std::env::home_dir().unwrap(), std::env::current_dir().unwrap());
+    let project = home.join("project");
+    for (cwd, kept) in
+        [("/".into(), &here), (home.clone(), &here), (home.join(".config"), &here), (project.clone(), &project)]
+    {
+        let header = json!({"type": "session", "version": 1, "id": "s", "cwd": cwd, "extra": {"replayOf": "x"}});
+        let info = memory().import(format!("{header}\n"), None, None).await.unwrap().info;
+        assert_eq!(info.cwd, kept.to_str().unwrap());
+        assert!(!info.is_replay());
+    }
+}

@@ -28,6 +28,9 @@ conformance!(
     forks_copy_finished_turns,
     delete_leaves_no_trace,
     search_takes_any_text_literally,
+    an_export_carries_what_the_model_saw,
+    large_events_come_in_pages,
+    an_ephemeral_session_stores_no_values,
     a_failed_commit_is_tried_again
 );
 
@@ -251,6 +254,8 @@ async fn search_takes_any_text_literally(home: Home) {
     let arguments = json!({"path": "C:\\dir \"x\""}).to_string();
     let call = Entry::ToolCall(tenon_log::ToolCall { id: "c".into(), name: "read".into(), arguments });
     append(&session, [Entry::TurnStart, Entry::StepStart, reply(vec![thought, call_block("c")]), call]);
+    session.commit().await.unwrap();
+    let index = if home.1 == StoreKind::Sqlite { "sessions/search.db" } else { "sessions/search-jsonl.db" };
     let cases: [(&[&str], &[&str]); 4] = [
         (&["数据库", "连接", "库", "getusername", "UserName", "e_head", "Name(),"], &["s:2"]),
         (&["\"a OR b\"", "NEAR(", "=>", "%", "100% über", "οδος"], &["s:3"]),
@@ -259,7 +264,10 @@ async fn search_takes_any_text_literally(home: Home) {
     ];
     for (queries, hits) in cases {
         for query in queries {
-            assert_eq!(found(&sessions, query).await, hits, "{query}");
+            // With an index that is gone, and then with the one that this search has built.
+            let _ = std::fs::remove_file(home.path().join(index));
+            assert_eq!(found(&home.sessions(), query).await, hits, "{query}");
+            assert_eq!(found(&home.sessions(), query).await, hits, "{query}");
         }
     }
     append(&session, [result("c", &format!("{} later\u{1b}[0m {}", "before ".repeat(99), "after ".repeat(99)))]);
@@ -271,9 +279,54 @@ async fn search_takes_any_text_literally(home: Home) {
         "{snippet}"
     );
 
-    let index = if home.1 == StoreKind::Sqlite { "sessions/search.db" } else { "sessions/search-jsonl.db" };
     std::fs::write(home.path().join(index), [7; 5000]).unwrap();
     assert_eq!(found(&home.sessions(), "later").await, ["s:10"], "a damaged index is built again");
+}
+
+async fn an_export_carries_what_the_model_saw(home: Home) {
+    let sessions = home.sessions();
+    let session = create(&sessions, "s").await;
+    let (shown, private) = (session.attach(vec![0, 255, 10]).await.unwrap(), session.attach(vec![1]).await.unwrap());
+    append(&session, [user(&format!("see {shown}")), Entry::custom("files/changed", &json!({"before": private}))]);
+    let log = export(&sessions, "s").await;
+    assert_eq!(events(&sessions, "s").await[0]["attachments"], json!({&shown: "AP8K"}));
+
+    let elsewhere = Home::new(home.1);
+    let elsewhere = elsewhere.sessions();
+    assert_eq!(code(elsewhere.import(log.replace("AP8K", "AP8L"), None, None).await), "INVALID_LOG");
+    elsewhere.import(log, None, None).await.unwrap();
+    let copy = elsewhere.inspect("s").await.unwrap();
+    assert_eq!(copy.attachment(&shown).await.unwrap(), [0, 255, 10]);
+    assert_eq!(code(copy.attachment(&private).await), "ATTACHMENT_NOT_FOUND");
+}
+
+async fn large_events_come_in_pages(home: Home) {
+    let session = create(&home.sessions(), "s").await;
+    let large = Entry::custom("test/large", &json!("x".repeat(1 << 20)));
+    append(&session, vec![large.clone(); 10]);
+    session.commit().await.unwrap();
+    let (mut cursor, all) = (0, TypeFilter::all());
+    let pages: Vec<_> = (0..4).map(|_| session.advance(&mut cursor, &all, usize::MAX).unwrap().len()).collect();
+    assert_eq!(pages, [4, 4, 2, 0]);
+    assert_eq!(session.read(0, &all, usize::MAX).unwrap().len(), 10);
+
+    let kind = |number| Entry::custom(&format!("many/{number}"), &json!({}));
+    append(&session, (0..256).map(kind));
+    assert_eq!(code(session.append(vec![kind(256)], None, None)), "INVALID_EVENT");
+    append(&session, [kind(0), user("other namespaces are not affected")]);
+
+    append(&session, vec![large; 118]);
+    assert_eq!(code(session.read(0, &all, usize::MAX)), "TOO_LARGE");
+    assert_eq!(code(session.read_back(u64::MAX, &all, usize::MAX)), "TOO_LARGE");
+}
+
+async fn an_ephemeral_session_stores_no_values(home: Home) {
+    let sessions = home.sessions();
+    let _session = sessions.create(Creation { extra: Some(json!({"ephemeral": true})), ..named("s") }).await.unwrap();
+    let owner = || Owner { row: "r".into(), session: Some("s".into()) };
+    sessions.put(owner(), "key".into(), Some(vec![7]), None).await.unwrap();
+    assert_eq!(sessions.get(owner(), "key".into()).await.unwrap().unwrap().bytes, [7]);
+    assert!(home.bytes().is_empty());
 }
 
 async fn a_failed_commit_is_tried_again(home: Home) {
