@@ -34,9 +34,13 @@ pub fn listen(kernel: &Arc<Kernel>) -> Result<()> {
     let listener = UnixListener::bind(&Address::of(&path)?.path)?;
     let (kernel, owner) = (kernel.clone(), fs::metadata(OWN_SOCKET.get_or_init(|| path))?.uid());
     tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            if stream.peer_cred().is_ok_and(|peer| peer.uid() == owner) {
-                tokio::spawn(answer(kernel.clone(), stream));
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == owner) => {
+                    tokio::spawn(answer(kernel.clone(), stream));
+                }
+                // A busy server may be out of descriptors for a while.
+                _ => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
     });

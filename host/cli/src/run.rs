@@ -47,6 +47,8 @@ pub async fn run(home: Home, composer: Composer, options: Value, show_timings: b
     let closed = kernel.shutdown().await;
     let code = match (outcome, signalled.get()) {
         (_, Some(&INTERRUPTED)) => INTERRUPTED,
+        // A front end knows that it was stopped, but not by which signal.
+        (Ok(INTERRUPTED), Some(code)) => *code,
         (Err(error), Some(code)) if error.kind == Kind::Cancelled => *code,
         // Whoever read the output has all that they wanted.
         (Err(error), _) if error.code == "CLOSED" => 0,
@@ -76,10 +78,9 @@ fn stop_on_signal(
     Ok(async move {
         let (cause, code) = next().await;
         let _ = signalled.set(code);
-        if let Some(kernel) = started.get() {
-            kernel.interrupt(cause);
-            let _ = tokio::time::timeout(CLEAN_UP_TIME, next()).await;
-        }
+        let Some(kernel) = started.get() else { crate::exit(code) };
+        kernel.interrupt(cause);
+        let _ = tokio::time::timeout(CLEAN_UP_TIME, next()).await;
         crate::exit(INTERRUPTED)
     })
 }

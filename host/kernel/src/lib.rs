@@ -126,7 +126,7 @@ impl Kernel {
                     continue;
                 }
                 Err(trap)
-                    if mount.on_probation() && self.undo_swap(&mount, format!("it trapped: {trap}")).await.is_ok() =>
+                    if mount.on_probation() && self.retreat(&mount, format!("it trapped: {trap}")).await.is_ok() =>
                 {
                     continue;
                 }
@@ -148,6 +148,8 @@ impl Kernel {
         let closed = join_all(agents.iter().map(|agent| self.close(agent))).await;
         self.deliveries.close();
         let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.deliveries.wait()).await;
+        // An edit of a patch file that has begun is finished first, unless it waits for a compiler.
+        let _managing = tokio::time::timeout(std::time::Duration::from_secs(2), self.managing.lock()).await;
         let _changing = self.changing.lock().await;
         self.switch(Tree::default()).await;
         self.sessions.shutdown().await?;

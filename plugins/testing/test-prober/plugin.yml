@@ -8,4 +8,5 @@ config:
   additionalProperties: false
   properties:
     name: { type: string, default: probe, description: The tool's name }
+    eager: { type: array }
     level: { type: integer, minimum: 1 }

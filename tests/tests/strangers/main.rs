@@ -3,6 +3,7 @@
 mod command_line;
 mod grants;
 mod install;
+mod limits;
 mod live;
 
 use std::path::PathBuf;

@@ -16,6 +16,16 @@ struct Node {
     parent: Option<Cancel>,
 }
 
+/// A guest that keeps renewing a deadline makes a chain of any length, so nothing here recurses.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut parent = self.parent.take();
+        while let Some(mut node) = parent.and_then(|parent| Arc::into_inner(parent.0)) {
+            parent = node.parent.take();
+        }
+    }
+}
+
 impl Cancel {
     pub fn child(&self) -> Self {
         Self(Arc::new(Node { token: self.0.token.child_token(), cause: OnceLock::new(), parent: Some(self.clone()) }))
@@ -34,7 +44,8 @@ impl Cancel {
     }
 
     pub fn cause(&self) -> Option<&str> {
-        self.0.cause.get().map(String::as_str).or_else(|| self.0.parent.as_ref()?.cause())
+        let mut chain = std::iter::successors(self.is_cancelled().then_some(self), |node| node.0.parent.as_ref());
+        chain.find_map(|node| node.0.cause.get()).map(String::as_str)
     }
 
     /// Whether it was cancelled itself, rather than through an ancestor.

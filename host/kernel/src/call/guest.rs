@@ -58,7 +58,7 @@ impl Guest {
             held: 0,
             deadlines: Vec::new(),
             meter: Arc::default(),
-            memory: MemoryLimit { limit: (mount.spec().limits.memory_mib as usize) << 20, used: 0 },
+            memory: MemoryLimit::new((mount.spec().limits.memory_mib as usize) << 20, &mount.row),
             output,
             wasi: wasi.build(),
             wasi_table,
@@ -104,6 +104,16 @@ impl Guest {
 
     pub(crate) fn denied(&self, denial: impl std::fmt::Display) -> Error {
         Error::denied(self.row(), denial)
+    }
+
+    /// Fails in a replay, which must leave nothing behind. `act` continues "cannot ...".
+    pub(crate) fn check_effect(&self, act: &str) -> Result<()> {
+        if self.frame().scope.agent.as_ref().is_some_and(|agent| agent.log.info().is_replay()) {
+            let remedy = "it should do nothing where the session's `extra` has `replayOf`";
+            let message = format!("plugin `{}` cannot {act} in a replay; {remedy}", self.row());
+            return Err(Error::new(Kind::Denied, "IN_REPLAY", message));
+        }
+        Ok(())
     }
 
     /// The session that the call is for.

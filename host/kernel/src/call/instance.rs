@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::Val;
 use wasmtime::{AsContextMut, Store, Trap, WasmBacktrace};
 
@@ -32,7 +32,7 @@ struct Instance {
     session: Option<u64>,
     initial_memory: usize,
     leaked: usize,
-    _slot: OwnedSemaphorePermit,
+    _slots: [OwnedSemaphorePermit; 2],
 }
 
 #[derive(Default)]
@@ -122,15 +122,17 @@ async fn attempt(frame: &Arc<Frame>, interface: &str, function: &str, arguments:
 
 impl Instance {
     fn new(frame: &Frame, session: Option<u64>) -> Result<Self> {
-        let slot = frame.kernel.instances.clone().try_acquire_owned().map_err(|_| {
+        let full = |_| {
             let message = format!("plugin `{}` cannot be called now: too many calls are in flight", frame.mount.row.id);
             Error::new(Kind::Limit, "INSTANCE_LIMIT", message)
-        })?;
+        };
+        let slot = |slots: &Arc<Semaphore>| slots.clone().try_acquire_owned().map_err(full);
+        let slots = [slot(&frame.mount.row.instances)?, slot(&frame.kernel.instances)?];
         let mut store = Store::new(&frame.kernel.loader.engine, Guest::new(&frame.mount));
         let budget_ms = frame.mount.spec().limits.cpu_ms;
         store.limiter(|guest| &mut guest.memory);
         store.epoch_deadline_callback(move |store| store.data().meter.on_epoch(budget_ms));
-        Ok(Self { store, component: None, session, initial_memory: 0, leaked: 0, _slot: slot })
+        Ok(Self { store, component: None, session, initial_memory: 0, leaked: 0, _slots: slots })
     }
 
     async fn call(

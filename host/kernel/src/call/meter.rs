@@ -11,6 +11,7 @@ use std::time::Instant;
 use wasmtime::{ResourceLimiter, UpdateDeadline};
 
 use super::Frame;
+use crate::tree::RowState;
 use crate::{Error, Kind};
 
 thread_local! {
@@ -69,20 +70,44 @@ impl Meter {
     }
 }
 
-/// One limit over all of an instance's memories and tables.
+/// What each instance has without drawing on its row, and how many full instances a row may have at once.
+const OWN_MEMORY: usize = 2 << 20;
+const FULL_INSTANCES: usize = 16;
+
+/// One limit over all of an instance's memories and tables, and one over all of its row's instances.
 pub(super) struct MemoryLimit {
-    pub limit: usize,
+    limit: usize,
     pub used: usize,
+    row: Arc<RowState>,
+}
+
+impl Drop for MemoryLimit {
+    fn drop(&mut self) {
+        self.row.memory.fetch_sub(self.used.saturating_sub(OWN_MEMORY), Relaxed);
+    }
 }
 
 impl MemoryLimit {
+    pub fn new(limit: usize, row: &Arc<RowState>) -> Self {
+        Self { limit, used: 0, row: row.clone() }
+    }
+
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         if self.used.saturating_add(bytes) > self.limit {
             let message =
                 format!("needs more than its {} MiB of memory (the row's `limits.memoryMiB`)", self.limit >> 20);
             return Err(Error::new(Kind::Trapped, "MEMORY_LIMIT", message).into());
         }
+        let drawn = (self.used + bytes).saturating_sub(OWN_MEMORY.max(self.used));
         self.used += bytes;
+        let shared = self.limit * FULL_INSTANCES;
+        if drawn > 0 && self.row.memory.fetch_add(drawn, Relaxed) + drawn > shared {
+            let message = format!(
+                "needs more than {} MiB of memory for all its calls ({FULL_INSTANCES} times the row's `limits.memoryMiB`)",
+                shared >> 20
+            );
+            return Err(Error::new(Kind::Trapped, "MEMORY_LIMIT", message).into());
+        }
         Ok(true)
     }
 }

@@ -87,6 +87,7 @@ impl Guest {
         &mut self,
         work: impl FnOnce(&Reach) -> os::Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.check_effect("change a file")?;
         Guest::wait(self, std::future::ready(())).await?;
         let reach = self.file_reach();
         tokio::task::spawn_blocking(move || work(&reach)).await.map_err(lost)?.map_err(|error| self.file_error(error))

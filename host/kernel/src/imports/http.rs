@@ -59,6 +59,7 @@ impl wit::http::Host for Guest {
         request: wit::http::HttpRequest,
         body: Option<Resource<Buffer>>,
     ) -> Result<wit::http::HttpResponse> {
+        self.check_effect("use the network")?;
         let kernel = self.kernel().clone();
         let (url, settings) = (client::parse_url(&request.url)?, kernel.settings.value());
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());

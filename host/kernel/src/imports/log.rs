@@ -7,11 +7,14 @@ use tenon_compose::Key;
 use tenon_log::{Entry, MESSAGE_TYPES, Precondition, Session, SideRequest, TypeFilter};
 use wasmtime::component::Resource;
 
+use super::store::over_limit;
 use super::wit::{log, messages};
 use super::{convert, methods};
 use crate::Result;
 use crate::call::Guest;
 use crate::live::{Activity, Agent, Buffer};
+
+const MAX_UNGRANTED_EVENT: usize = 1 << 20;
 
 pub struct Request {
     snapshot: tenon_log::Request,
@@ -125,6 +128,10 @@ impl log::HostSession for Guest {
             if let Entry::Custom { kind, data } = entry
                 && self.owns_type(kind)
             {
+                // Whoever reads all events takes them a page at a time, and must have room for that.
+                if data.get().len() > MAX_UNGRANTED_EVENT {
+                    self.check(Key::Append, kind).map_err(|denial| over_limit("1 MiB in one event", denial))?;
+                }
                 self.spend(Some(&agent), data.get().len())?;
             }
         }

@@ -94,6 +94,7 @@ impl Drop for Process {
 
 impl interface::Host for Guest {
     async fn spawn(&mut self, command: Command) -> Result<Resource<Process>> {
+        self.check_effect("run a program")?;
         let launch::Launch { command, group, confinement } = launch::within_grant(self, command)?;
         let (process, streams) = Guest::wait(self, os::spawn(&command, &group, confinement)).await??;
         self.give(Process {

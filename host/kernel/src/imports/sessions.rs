@@ -32,9 +32,8 @@ impl wit::Host for Guest {
     }
 
     async fn open(&mut self, id: String) -> Result<Resource<Agent>> {
-        let kernel = self.kernel().clone();
-        let log = self.wait(kernel.sessions.open(&id)).await??;
-        self.give(kernel.enter(log).await?)
+        let (kernel, cancel) = (self.kernel().clone(), self.cancel());
+        self.give(kernel.open(&id, &cancel).await?)
     }
 
     async fn inspect(&mut self, id: String) -> Result<Resource<Agent>> {

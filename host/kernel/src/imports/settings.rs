@@ -13,6 +13,7 @@ impl settings::Host for Guest {
     }
 
     async fn set(&mut self, path: Vec<String>, value: Option<String>) -> Result<()> {
+        self.check_effect("change a setting")?;
         let invalid = |message: String| Error::new(Kind::Invalid, "INVALID_SETTING", message);
         self.check(Key::EditSettings, path.first().ok_or_else(|| invalid("a setting's path needs a key".into()))?)?;
         let value = value.as_deref().map(serde_json::from_str).transpose();

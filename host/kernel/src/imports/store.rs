@@ -15,6 +15,10 @@ use crate::{Error, Kind, Result};
 /// For a row in one live session, and for the row itself while the process runs.
 const MAX_UNGRANTED_BYTES: usize = 1 << 30;
 
+pub(super) fn over_limit(limit: &str, denial: Error) -> Error {
+    Error::new(Kind::Limit, "WRITE_LIMIT", format!("past {limit}, {denial}"))
+}
+
 impl Guest {
     pub(super) fn spend(&self, agent: Option<&Arc<Agent>>, bytes: usize) -> Result<()> {
         const OVERHEAD: usize = 256;
@@ -23,8 +27,7 @@ impl Guest {
         if part.spent.fetch_add(bytes + OVERHEAD, Relaxed) + bytes <= MAX_UNGRANTED_BYTES {
             return Ok(());
         }
-        self.check(Key::Append, &format!("{}/*", row.id))
-            .map_err(|denial| Error::new(Kind::Limit, "WRITE_LIMIT", format!("past 1 GiB of writes, {denial}")))
+        self.check(Key::Append, &format!("{}/*", row.id)).map_err(|denial| over_limit("1 GiB of writes", denial))
     }
 
     fn owner(&self, scope: Scope) -> Result<(Owner, Option<&Arc<Agent>>)> {
@@ -43,6 +46,9 @@ impl store::Host for Guest {
 
     async fn put(&mut self, scope: Scope, key: String, value: Option<String>, if_revision: Option<u64>) -> Result<()> {
         let (sessions, (owner, agent)) = (self.kernel().sessions.clone(), self.owner(scope)?);
+        if scope == Scope::Row {
+            self.check_effect("change its store")?;
+        }
         self.spend(agent, value.as_ref().map_or(0, |value| key.len() + value.len()))?;
         Ok(sessions.put(owner, key, value.map(Into::into), if_revision).await?)
     }

@@ -8,11 +8,12 @@ use wasmtime::component::Resource;
 use super::methods;
 use super::wit::tasks::{self, Owner};
 use super::wit::types;
-use crate::Result;
 use crate::call::{Cancel, Deadline, Guest, Parcel};
 use crate::live::{Signal, Task};
+use crate::{Error, Kind, Result};
 
 const MAX_GRACE_MS: u64 = 3000;
+const MAX_SIGNALS: usize = 16_384;
 
 impl Guest {
     pub(super) fn start_task(&mut self, name: String, input: Parcel, owner: Owner) -> Result<Task> {
@@ -40,6 +41,9 @@ impl tasks::Host for Guest {
     }
 
     async fn wait(&mut self, signals: Vec<Resource<Signal>>, timeout_ms: Option<u64>) -> Result<Option<u32>> {
+        if signals.len() > MAX_SIGNALS {
+            return Err(Error::new(Kind::Limit, "TOO_MANY_SIGNALS", "one wait takes at most 16,384 signals"));
+        }
         let signals = signals.iter().map(|signal| Ok((self.get(signal)?.0)())).collect::<Result<Vec<_>>>()?;
         let first = async { if signals.is_empty() { pending().await } else { select_all(signals).await.1 as u32 } };
         match timeout_ms {

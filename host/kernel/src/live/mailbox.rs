@@ -43,7 +43,7 @@ pub(crate) fn emit(
     interface: &Arc<str>,
     arguments: &Payload,
 ) {
-    for listener in kernel.tree().listeners(scope.level, interface) {
+    for listener in kernel.tree().listeners(scope, interface) {
         // Depth carries over, so that listeners which emit to each other come to an end.
         let (sender, depth) = (sender.map(|frame| frame.mount.clone()), sender.map_or(0, |frame| frame.depth + 1));
         let letter = Letter::Emitted { interface: interface.clone(), arguments: arguments.clone(), sender, depth };
@@ -109,8 +109,11 @@ async fn deliver(kernel: Arc<Kernel>, scope: Scope, row: Arc<RowState>, part: Ar
 
 fn next_events(agent: &Arc<Agent>, listener: &Mount, part: &Part) -> Option<Payload> {
     let mut mailbox = part.mailbox.lock();
-    let events = agent.log.advance(&mut mailbox.cursor, &listener.events, BATCH).unwrap_or_default();
-    mailbox.following = events.len() == BATCH;
+    let events = agent.log.advance(&mut mailbox.cursor, &listener.events, BATCH).unwrap_or_else(|error| {
+        tracing::warn!("plugin `{}` misses some events: {error}", listener.row.id);
+        Vec::new()
+    });
+    mailbox.following = !events.is_empty() && agent.log.has_since(mailbox.cursor, &listener.events);
     if mailbox.following {
         mailbox.letters.push_front(Letter::Log);
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::Agent;
+use crate::call::Cancel;
 use crate::tree::Level;
 use crate::{Kernel, Result};
 
@@ -19,6 +20,16 @@ impl Kernel {
 
     pub(crate) fn agent(&self, id: &str) -> Option<Arc<Agent>> {
         self.agents.lock().get(id).cloned()
+    }
+
+    /// Opens a stored session, or returns its live agent. One that is closing is opened afresh once it has closed.
+    pub(crate) async fn open(self: &Arc<Self>, id: &str, cancel: &Cancel) -> Result<Arc<Agent>> {
+        match self.agent(id) {
+            Some(agent) if !agent.tasks.is_closed() => return Ok(agent),
+            Some(closing) => drop(cancel.run(self.close(&closing)).await?),
+            None => {}
+        }
+        self.enter(cancel.run(self.sessions.open(id)).await??).await
     }
 
     /// Puts a live log in the tree, under its preset, or returns the agent that it has. If the

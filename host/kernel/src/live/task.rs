@@ -1,8 +1,10 @@
 //! A task is a call with an owner.
 
 use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
-use tokio::sync::SetOnce;
+use tokio::sync::{Semaphore, SetOnce};
 use wasmtime::component::Val;
 
 use crate::call::{Cancel, Frame, Parcel, Payload, invoke};
@@ -38,7 +40,8 @@ impl Task {
         let result = outcome.clone();
         tokio::spawn(async move {
             let arguments = Payload::default().value(Val::String(name.clone())).parcel(input);
-            let ended = invoke(frame.long_lived(), WORKER, "run", arguments).await.and_then(Payload::into_parcel);
+            let call = invoke(frame.long_lived(), WORKER, "run", arguments);
+            let ended = in_turns(&mount.row.turns, call).await.and_then(Payload::into_parcel);
             let unheard = tracked.is_some() && Arc::strong_count(&result) == 1;
             if let Err(error) = &ended
                 && unheard
@@ -56,6 +59,23 @@ impl Task {
     pub(crate) fn outcome(&self) -> impl Future<Output = Result<Parcel>> + use<> {
         let outcome = self.outcome.clone();
         async move { outcome.wait().await.clone() }
+    }
+}
+
+/// However many of a row's tasks are busy, only a few are in the runtime's queue, ahead of other rows' work.
+async fn in_turns<T>(turns: &Semaphore, mut call: impl Future<Output = T> + Unpin) -> T {
+    const BUSY: Duration = Duration::from_millis(2);
+    loop {
+        let (turn, started) = (turns.acquire().await, Instant::now());
+        if let Poll::Ready(outcome) = futures::poll!(&mut call) {
+            return outcome;
+        }
+        if started.elapsed() > BUSY {
+            tokio::task::yield_now().await;
+        } else {
+            drop(turn);
+            futures::pending!();
+        }
     }
 }
 

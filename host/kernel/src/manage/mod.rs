@@ -18,7 +18,7 @@ use tenon_compose::{Change, Composition, Edit, PluginRef, Row, is_name, literal,
 pub use review::Review;
 pub use words::describe_grant;
 
-use crate::tree::Level;
+use crate::tree::{Level, Mount};
 use crate::{Error, Kernel, Kind, Result};
 
 /// `Inspect`, `Add` and `Swap` come with a component. A `config` is as a patch file would give it.
@@ -162,7 +162,7 @@ impl Kernel {
         keys: Keys,
         change: fn(Keys) -> Change,
     ) -> Result<Value> {
-        let path = self.installed().join(format!("{id}-{:.16}.wasm", review.sha256));
+        let path = self.installed(id, &review.sha256);
         let was_there = std::fs::read(&path).is_ok_and(|present| present == component);
         if !was_there {
             replace_file(&path, component)?;
@@ -196,17 +196,28 @@ impl Kernel {
             let mut compositions = self.composer.all_profiles().filter_map(|composer| composer.compose().ok());
             compositions.any(|composition| composition.rows.iter().any(|row| row.plugin == *plugin))
         };
-        if let Some(plugin @ PluginRef::File(path)) = row.as_ref().map(|row| &row.plugin)
-            && path.parent() == Some(&self.installed())
-            && row
-                .as_ref()
-                .and_then(|row| row.sha256.as_ref())
-                .is_some_and(|pin| path.ends_with(format!("{id}-{pin:.16}.wasm")))
-            && !in_use(plugin)
+        if let Some(row) = &row
+            && let Some(path) = self.installed_file(row)
+            && !in_use(&row.plugin)
         {
             let _ = std::fs::remove_file(path);
         }
         Ok(outcome)
+    }
+
+    /// Undoes a swap that failed its probation. If `swap` wrote it to a patch file, it is undone there too; what the
+    /// user wrote is left as it is.
+    pub(crate) async fn retreat(self: &Arc<Self>, mount: &Arc<Mount>, reason: String) -> Result<()> {
+        let _managing = self.managing.lock().await;
+        self.undo_swap(mount, reason).await?;
+        let failed = mount.spec();
+        if self.installed_file(failed).is_some()
+            && self.composer.compose().is_ok_and(|composition| composition.rows.contains(failed))
+            && let Err(error) = self.restore(&failed.id).await
+        {
+            tracing::warn!("the next start will try the new version of `{}` again: {error}", failed.id);
+        }
+        Ok(())
     }
 
     /// Rolls back, and makes the patch file agree, so that the next start does not undo it.
@@ -214,7 +225,7 @@ impl Kernel {
         let composition = self.composer.compose()?;
         let row = find(&composition, id)?;
         let serving = || Some(self.tree().layers.get(&Level::Global)?.active.get(id)?.version.spec.clone());
-        // One that kept trapping has been rolled back already, but only in this process.
+        // One that kept trapping has been rolled back already in this process.
         if serving().is_none_or(|serving| serving.plugin == row.plugin) {
             self.roll_back(id).await?;
         }
@@ -271,8 +282,13 @@ impl Kernel {
         Ok(file)
     }
 
-    fn installed(&self) -> PathBuf {
-        self.home.root().join("plugins")
+    fn installed(&self, id: &str, sha256: &str) -> PathBuf {
+        self.home.root().join(format!("plugins/{id}-{sha256:.16}.wasm"))
+    }
+
+    /// The row's file, if `add` or `swap` put it there.
+    fn installed_file(&self, row: &Row) -> Option<PathBuf> {
+        Some(self.installed(&row.id, row.sha256.as_ref()?)).filter(|path| row.plugin == PluginRef::File(path.clone()))
     }
 
     fn is_live(&self) -> bool {

@@ -15,9 +15,10 @@ struct Power {
 const POWERS: &[Power] = include!(concat!(env!("OUT_DIR"), "/powers.rs"));
 
 /// Those that the host itself checks.
-const PRIVILEGES: [(&str, &str); 2] = [
+const PRIVILEGES: [(&str, &str); 3] = [
     ("unconfined-programs", "can run its programs outside any sandbox, with all of your rights and keys"),
     ("network-programs", "can let its programs use the network"),
+    ("private-addresses", "can connect to this machine and your own network, under any host that it is granted"),
 ];
 
 impl Power {
@@ -77,10 +78,12 @@ pub fn describe_grant(grant: &Grant, home: &Home, declared: &BTreeMap<String, St
 
 fn listed(key: Key, names: &str) -> String {
     match key {
-        Key::Call => format!("can call other plugins through: {names}"),
+        Key::Call => format!("can make other plugins act with their own powers, past any approval, through: {names}"),
         Key::Provide => format!("sees and answers all that other plugins ask of: {names}"),
         Key::Listen => format!("can watch and answer: {names}"),
-        Key::Append => format!("can write events into your conversations, which other plugins believe: {names}"),
+        Key::Append => format!(
+            "can write events into your sessions, where others take them for fact, even as your words or consent: {names}"
+        ),
         Key::Read => format!("can read your conversations, in these events: {names}"),
         Key::Programs => format!("can run programs: {names}"),
         Key::Env => format!("can read environment variables, and any key in them: {names}"),

@@ -64,7 +64,7 @@ impl Loader {
     ) -> Result<Arc<Version>> {
         let source = self.source(&spec.plugin)?;
         let config = spec.config.to_string();
-        let key = sha256(format!("{}\n{config}", source.identity()?).as_bytes());
+        let key = sha256(format!("{}\n{}\n{config}", source.identity()?, spec.id).as_bytes());
         if let Some(current) = current.filter(|current| current.key == key && current.spec == *spec) {
             return Ok(current.clone());
         }

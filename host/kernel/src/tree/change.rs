@@ -46,7 +46,7 @@ impl Kernel {
     pub(crate) fn note_trap(self: &Arc<Self>, mount: &Arc<Mount>, trap: &Error) {
         if mount.strike() {
             let (kernel, mount, reason) = (self.clone(), mount.clone(), format!("it kept trapping: {trap}"));
-            tokio::spawn(async move { kernel.undo_swap(&mount, reason).await });
+            tokio::spawn(async move { kernel.retreat(&mount, reason).await });
         }
     }
 
@@ -152,11 +152,13 @@ impl Kernel {
         };
         if let Some(mount) = mount {
             let mut rejected = mount.row.rejected.lock();
-            rejected.take_if(|(key, _)| *key != version.key);
             // What was rolled back stays out until its file or configuration changes.
-            if rejected.is_some() && known.is_some_and(|known| known.spec == slot.spec) {
+            if rejected.as_ref().is_some_and(|(key, _)| *key == version.key)
+                && known.is_some_and(|known| known.spec == slot.spec)
+            {
                 version = mount.version.clone();
             }
+            rejected.take_if(|_| !Arc::ptr_eq(&version, &mount.version));
         }
         slot.fault = grants::check(&version).err();
         if occasion == Occasion::Live

@@ -1,11 +1,12 @@
 //! A row as it lasts, and one version of it as it serves.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenon_log::TypeFilter;
+use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 use super::Level;
@@ -25,6 +26,10 @@ pub(crate) struct RowState {
     pub serial: u64,
     pub part: Arc<Part>,
     pub stats: Stats,
+    /// Its share of what all rows draw on: instances, their memory, and turns of its tasks on the processors.
+    pub instances: Arc<Semaphore>,
+    pub memory: AtomicUsize,
+    pub turns: Semaphore,
     /// The key of a version that was rolled back, and why. A reload does not bring it back.
     pub rejected: Mutex<Option<(String, String)>>,
 }
@@ -48,6 +53,9 @@ impl RowState {
             serial: crate::serial(),
             part,
             stats: Stats::default(),
+            instances: Arc::new(Semaphore::new(crate::MAX_INSTANCES / 2)),
+            memory: AtomicUsize::new(0),
+            turns: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
             rejected: Mutex::default(),
         })
     }
@@ -79,8 +87,13 @@ impl Mount {
         &self.version.spec
     }
 
+    /// Only new code is on probation. By trapping, a plugin must not win back a grant or a limit that the user took.
     pub fn on_probation(&self) -> bool {
-        self.previous.is_some() && self.since.elapsed() < PROBATION
+        let may_return = |previous: &Arc<Version>| {
+            let (then, now) = (&previous.spec, self.spec());
+            previous.plugin.sha256 != self.version.plugin.sha256 && then.grant.without(&now.grant).is_empty()
+        };
+        self.since.elapsed() < PROBATION && self.previous.as_ref().is_some_and(may_return)
     }
 
     /// Counts a trap. True for the one that fails the probation.

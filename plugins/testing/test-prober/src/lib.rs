@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use tenon_sdk::file_types::Expected;
 use tenon_sdk::log::LogEntry;
 use tenon_sdk::messages::{Block, Message, Source};
+use tenon_sdk::prompt::fact;
 use tenon_sdk::streams::Buffer;
 use tenon_sdk::tools::tool;
 use tenon_sdk::{
-    Call, Entry, Outcome, Registration, Result, context, files, http, lifecycle, processes, registry, settings,
+    Call, Entry, Outcome, Registration, Result, Session, context, files, http, lifecycle, processes, registry, settings,
 };
 
 const ENOUGH: u64 = 1 << 20;
@@ -48,23 +49,35 @@ fn tool_named(name: &str) -> Registration {
 
 impl lifecycle::Guest for Plugin {
     fn activate(config: String) -> Result<Vec<Registration>> {
-        Ok(vec![tool_named(tenon_sdk::parse_config::<Value>(&config)?["name"].as_str().unwrap_or("probe"))])
+        let config: Value = tenon_sdk::parse_config(&config)?;
+        let eager = config.get("eager").map(|_| Registration::fact("eager"));
+        Ok([tool_named(config["name"].as_str().unwrap_or("probe"))].into_iter().chain(eager).collect())
     }
 }
 
 impl tool::Guest for Plugin {
     fn invoke(_: &Entry, call: &Call) -> Result<Outcome> {
-        Ok(Outcome::text(match attempt(call) {
+        Ok(Outcome::text(match call.parse().and_then(|act| attempt(act, &call.session()?)) {
             Ok(text) => format!("done: {text}"),
             Err(error) => format!("refused: {}", error.message),
         }))
     }
 }
 
-fn attempt(call: &Call) -> Result<String> {
+/// With `eager` in its config, it also tries those acts before each step.
+impl fact::Guest for Plugin {
+    fn describe(_: &Entry, session: &Session) -> Result<Option<String>> {
+        for act in serde_json::from_value::<Vec<Act>>(tenon_sdk::config::<Value>()?["eager"].take())? {
+            tenon_sdk::warn(attempt(act, session).unwrap_or_else(|error| error.message));
+        }
+        Ok(None)
+    }
+}
+
+fn attempt(act: Act, session: &Session) -> Result<String> {
     let text = |buffer: Buffer| String::from_utf8_lossy(&buffer.read(0, ENOUGH)).into_owned();
-    let append = |entry| call.session()?.append(&[entry], None).map(|seq| seq.to_string());
-    match call.parse()? {
+    let append = |entry| session.append(&[entry], None).map(|seq| seq.to_string());
+    match act {
         Act::Config(()) => Ok(context::config()),
         Act::Variable(name) => Ok(context::variable(&name)?.unwrap_or_default()),
         Act::Ambient(path) => {
@@ -105,7 +118,7 @@ fn attempt(call: &Call) -> Result<String> {
             })?;
             process.stdout().map_or(Ok(String::new()), |output| output.read_all(ENOUGH).map(text))
         }
-        Act::ReadEvents(kind) => Ok(call.session()?.last(&kind)?.map(|event| event.data).unwrap_or_default()),
+        Act::ReadEvents(kind) => Ok(session.last(&kind)?.map(|event| event.data).unwrap_or_default()),
         Act::Append(kind) => append(LogEntry::custom(kind, &json!({ "probed": true }))?),
         Act::SpeakAsUser(words) => append(LogEntry::UserMessage(Message {
             id: String::new(),
@@ -123,4 +136,4 @@ fn attempt(call: &Call) -> Result<String> {
     }
 }
 
-tenon_sdk::export!(Plugin: lifecycle, tools::tool);
+tenon_sdk::export!(Plugin: lifecycle, prompt::fact, tools::tool);
