@@ -142,7 +142,14 @@ impl Sandbox {
         let Confinement { protected, hidden, writable, .. } = &self.confinement;
         let unguarded = |path: &&PathBuf| self.tier == Tier::Landlock || !path.exists();
         let creatable = |path: &&PathBuf| writable.iter().any(|root| path.starts_with(root)) && !path.exists();
-        Snapshot::of(protected.iter().filter(unguarded).chain(hidden.iter().filter(creatable)))
+        let watched = protected.iter().filter(unguarded).chain(hidden.iter().filter(creatable));
+        #[cfg(target_os = "linux")]
+        if self.tier == Tier::Namespaces {
+            let (vacant, watched): (Vec<_>, Vec<_>) =
+                watched.partition(|path| protected.contains(path) && mounts::would_spoil(&self.confinement, path));
+            return Snapshot::of(watched.into_iter()).keeping_vacant(vacant);
+        }
+        Snapshot::of(watched)
     }
 
     pub fn dismantle(&self) {

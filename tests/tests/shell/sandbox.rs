@@ -51,6 +51,21 @@ fn writes_stay_in_the_workspace_and_temp(name: &str) {
     assert_eq!([puppet.tenon.read("../outside/file"), puppet.tenon.read("../added/file")], ["before", "after\n"]);
 }
 
+#[test]
+fn an_empty_workspace_stays_empty_for_a_clone_and_keeps_no_settings_of_a_command() {
+    let mut puppet = patched(&[tier("namespaces")]);
+    let planted = puppet.succeeds("mkdir .tenon && echo x > .tenon/patch.yml");
+    assert_has(&planted, ".tenon.refused");
+    assert!(!puppet.tenon.workspace().join(".tenon").exists());
+    puppet.finish();
+
+    let mut puppet = patched(&[tier("namespaces")]);
+    puppet.succeeds("git init -q $TMPDIR/origin");
+    puppet.succeeds("git clone -q $TMPDIR/origin .");
+    puppet.fails("echo x > .tenon/patch.yml");
+    puppet.finish();
+}
+
 fn what_would_run_outside_is_protected(name: &str) {
     let mut puppet = patched(&[tier(name)]);
     puppet.succeeds("git init -q");

@@ -85,13 +85,35 @@ fn mount_devices() -> io::Result<()> {
 /// Covers each protected and hidden path that is not covered now. It may be new, or have been
 /// replaced from outside, which takes its mount away.
 pub fn guard(confinement: &Confinement) -> Result<(), Error> {
-    for path in &confinement.protected {
+    for path in confinement.protected.iter().filter(|path| !would_spoil(confinement, path)) {
         cover(path, is_read_only, protect).map_err(|error| failed(path, error))?;
     }
     for path in &confinement.hidden {
         cover(path, is_hidden, hide).map_err(|error| failed(path, error))?;
     }
     Ok(())
+}
+
+/// Whether a placeholder here would be all that a writable folder holds. Tools such as `git clone` need it empty.
+pub fn would_spoil(confinement: &Confinement, path: &Path) -> bool {
+    let root = path.parent().filter(|parent| confinement.writable.iter().any(|root| root == parent));
+    path.as_os_str().as_bytes().ends_with(b"/")
+        && path.symlink_metadata().is_err()
+        && root.is_some_and(|root| fs::read_dir(root).is_ok_and(|mut entries| entries.next().is_none()))
+}
+
+/// Moves aside what a program made where no placeholder stood, and says so.
+pub fn evict(path: &Path) -> Option<String> {
+    let (made, parent) = (path.symlink_metadata().ok()?, path.parent()?.metadata().ok()?);
+    // On another device it is the placeholder of a later program.
+    if made.dev() != parent.dev() {
+        return None;
+    }
+    let aside = path.with_added_extension("refused");
+    Some(match fs::rename(path, &aside) {
+        Ok(()) => format!("{} (moved to {})", path.display(), aside.display()),
+        Err(_) => path.display().to_string(),
+    })
 }
 
 fn cover(path: &Path, is_covered: fn(&Path) -> io::Result<bool>, lay: fn(&Path) -> io::Result<()>) -> io::Result<()> {

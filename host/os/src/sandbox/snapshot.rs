@@ -7,18 +7,32 @@ use std::path::{Path, PathBuf};
 const MAX_DEPTH: u32 = 8;
 
 #[derive(Default)]
-pub struct Snapshot(Vec<(PathBuf, u64)>);
+pub struct Snapshot {
+    watched: Vec<(PathBuf, u64)>,
+    /// Where nothing may be left, although nothing keeps it from being made.
+    #[cfg(target_os = "linux")]
+    vacant: Vec<PathBuf>,
+}
 
 impl Snapshot {
     pub fn of<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
         // Without its last slash, a path also stands for a file or link of that name.
         let plain = paths.map(|path| path.components().collect::<PathBuf>());
-        Self(plain.map(|path| (path.clone(), fingerprint(&path))).collect())
+        let watched = plain.map(|path| (path.clone(), fingerprint(&path))).collect();
+        Self { watched, ..Self::default() }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn keeping_vacant(self, paths: Vec<&PathBuf>) -> Self {
+        Self { vacant: paths.iter().map(|path| path.components().collect()).collect(), ..self }
     }
 
     pub fn changed(&self) -> Vec<String> {
-        let changed = self.0.iter().filter(|(path, before)| fingerprint(path) != *before);
-        changed.map(|(path, _)| path.display().to_string()).collect()
+        let changed = self.watched.iter().filter(|(path, before)| fingerprint(path) != *before);
+        let changed = changed.map(|(path, _)| path.display().to_string());
+        #[cfg(target_os = "linux")]
+        let changed = changed.chain(self.vacant.iter().filter_map(|path| super::mounts::evict(path)));
+        changed.collect()
     }
 }
 
