@@ -4,14 +4,14 @@
       plugin: usage
       grant:
         provide: [agent/usage]
-        read: [assistant/message, compaction/end, request/*, session/title, tool/result, turn/start, user/message]
+        read: [assistant/message, compaction/end, request/*, session/title, subagent/usage, tool/result, turn/start, user/message]
     - id: budget
       plugin: budget
       required: true
       order: -200
       grant:
         listen: [agent/pre-step]
-        call: [agent/inbox, agent/usage, host/jobs]
+        call: [agent/claims, agent/usage, host/jobs]
         read: [agent/options, turn/end]
     - id: compaction
       plugin: compaction

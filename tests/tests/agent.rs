@@ -326,3 +326,22 @@ fn a_dropped_steer_asks_nothing_and_strands_no_followup() {
     assert_eq!(entered(&events), ["1.1 user: first", "2.1 user: second"]);
     assert_eq!(endings(&events), ["completed"; 2]);
 }
+
+#[test]
+fn input_for_a_step_that_a_budget_refuses_is_still_the_users() {
+    let gate = Gate::new();
+    let model = Model::script([look().hold(&gate), Reply::text("done")]);
+    let tenon = Tenon::with_model(&model);
+    let mut driver = Driver::start(&tenon, json!({}));
+    driver.order("configure", json!({"maxSteps": 1}));
+    driver.order("followup", "first");
+    gate.wait_for(1);
+    driver.order("steer", "and this");
+    gate.open();
+    driver.order("idle", "");
+    driver.order("followup", "go on");
+    driver.order("idle", "");
+    let events = driver.finish();
+    assert_eq!(endings(&events), ["blocked", "completed"]);
+    assert_eq!(entered(&events), ["1.1 user: first", "2.1 user: and this", "2.1 user: go on"]);
+}

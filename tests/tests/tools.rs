@@ -114,15 +114,20 @@ fn any_json_schema_works_and_a_broken_one_spoils_nothing() {
         "definitions": {"word": {"type": "string", "pattern": "^(?!no)[a-z]+$"}},
         "properties": {"say": {"anyOf": [{"$ref": "#/definitions/word"}, {"const": "1"}]}},
     });
-    let sloppy = json!({"type": "object", "properties": {"say": {"type": "string", "required": true}}});
+    let sloppy = json!({"type": "object", "$schema": "https://example.test/own", "properties": {
+        "say": {"type": "string", "required": true, "maxLength": 3, "pattern": "("},
+        "a/b": {"type": ["text", "null"], "items": {"$ref": "#/gone"}, "not": {"$ref": "other.json"}},
+    }});
     let entries = [
         tool("rich", json!({"parameters": rich})),
         tool("sloppy", json!({"parameters": sloppy})),
         tool("broken", json!({"parameters": "none"})),
     ];
     let say = |name, text| (name, json!({"say": text}));
-    let run = run_calls(&entries, &[say("rich", "yes"), say("rich", "nope"), say("sloppy", "hi"), say("broken", "")]);
-    assert_eq!(codes(&run.events), ["ok", "INVALID_ARGS", "ok", "UNKNOWN_TOOL"]);
+    let calls =
+        [say("rich", "yes"), say("rich", "nope"), say("sloppy", "hi"), say("sloppy", "long"), say("broken", "")];
+    let run = run_calls(&entries, &calls);
+    assert_eq!(codes(&run.events), ["ok", "INVALID_ARGS", "ok", "INVALID_ARGS", "UNKNOWN_TOOL"]);
     assert!(!run.model.request(0).tools().contains(&"broken"));
 }
 

@@ -6,7 +6,7 @@ mod queue;
 mod stored;
 
 use tenon_sdk::agent::types::Delivery;
-use tenon_sdk::agent::{agents, claims, inbox, setup};
+use tenon_sdk::agent::{agents, claims, inbox, setup, subagents};
 use tenon_sdk::messages::{Block, Message, Source};
 use tenon_sdk::registry::EntryInfo;
 use tenon_sdk::sessions::{self, Creation};
@@ -49,9 +49,11 @@ impl agents::Guest for Agents {
     }
 
     fn cancel(session: &Session, cause: String, keep_inbox: bool) -> Result<()> {
+        // First, so that none of them wakes the agent again.
+        let stopped = if_it_delegated(session, || subagents::stop(session, None).map(drop));
         // In this order, no message that stays in the inbox by arriving in between loses its wake.
         jobs::cancel(session, &cause);
-        if keep_inbox { Ok(()) } else { Inbox::change(session, Inbox::clear) }
+        if keep_inbox { stopped } else { Inbox::change(session, Inbox::clear).and(stopped) }
     }
 
     fn withdraw(session: &Session, id: String) -> Result<bool> {
@@ -86,13 +88,30 @@ impl claims::Guest for Agents {
         }
         Inbox::change(session, |inbox| Ok(inbox.claim(first_step)))
     }
+
+    fn give_back(session: &Session, messages: Vec<Message>) -> Result<()> {
+        let messages = messages.into_iter().map(stored::encode).collect::<Result<Vec<_>>>()?;
+        Inbox::change(session, |inbox| {
+            inbox.put_first(messages.clone(), session.position().next_seq);
+            Ok(())
+        })
+    }
 }
 
 fn set_up(session: &Session, options: &str, resumed: bool) -> Result<()> {
     options::merge(session, options)?;
     match setup::consult(session, resumed)? {
         Some(reason) => Err(Error::denied("AGENT_REFUSED", reason)),
+        None if resumed => if_it_delegated(session, || subagents::recover(session)),
         None => Ok(()),
+    }
+}
+
+/// Other sessions never load the provider of subagents.
+fn if_it_delegated(session: &Session, call: impl FnOnce() -> Result<()>) -> Result<()> {
+    match session.last("subagent/started")?.map(|_| call()) {
+        Some(Err(error)) if !error.is_no_provider() => Err(error),
+        _ => Ok(()),
     }
 }
 

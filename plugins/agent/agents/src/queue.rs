@@ -118,6 +118,14 @@ impl Inbox {
         Ok(id)
     }
 
+    pub fn put_first(&mut self, mut inserted: Vec<Value>, number: u64) {
+        for (index, message) in inserted.iter_mut().enumerate() {
+            message["id"] = format!("inbox-{number}-{index}").into();
+        }
+        let target = Target::NextStep;
+        self.record(Splice { target, start: 0, removed_count: None, inserted, outcome: None, left: None });
+    }
+
     pub fn claim(&mut self, first_step: bool) -> Vec<Message> {
         let mut claimed = self.remove(Target::NextStep, 0, usize::MAX, None);
         claimed.extend(self.remove(Target::NextTurn, 0, usize::from(first_step), None));

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use tenon_sdk::agent::pre_step::{self, Admission};
-use tenon_sdk::agent::{inbox, types::Delivery, usage};
+use tenon_sdk::agent::{claims, usage};
 use tenon_sdk::tasks::{self, Deadline, Owner};
 use tenon_sdk::{Next, Parcel, Result, Session, jobs, worker};
 
@@ -34,10 +34,10 @@ impl pre_step::Guest for Budget {
             return pre_step::intercept(next, session, &admission);
         };
         // What came for the refused step waits for the next turn.
-        if let Admission::Enter(claimed) = admission {
-            for message in claimed {
-                inbox::send(session, &message.content, message.extra.as_deref(), Delivery::Inject)?;
-            }
+        if let Admission::Enter(claimed) = admission
+            && !claimed.is_empty()
+        {
+            claims::give_back(session, &claimed)?;
         }
         Ok(Admission::Reject(reason))
     }

@@ -2,7 +2,6 @@
 //! policy that fails has not allowed anything.
 
 use serde_json::Value;
-use tenon_sdk::context::{self, Level};
 use tenon_sdk::tasks::Deadline;
 use tenon_sdk::tools::pre_execute::{self, Decision};
 use tenon_sdk::tools::{execute, guard, post_execute, validator};
@@ -92,14 +91,8 @@ fn violations(tool: &Tool, schema: &Value, value: &Value) -> Result<Vec<String>>
     if is_plainly_valid(schema, value) {
         return Ok(Vec::new());
     }
-    match validator::check(&schema.to_string(), &value.to_string()) {
-        // Servers send sloppy schemas, and check their own input. Refusing would make such a tool useless.
-        Err(error) if error.code == "UNSUPPORTED_SCHEMA" => {
-            context::report(Level::Info, &format!("{} is not validated: {error}", tool.name));
-            Ok(Vec::new())
-        }
-        result => result,
-    }
+    let checked = validator::check(&schema.to_string(), &value.to_string());
+    checked.map_err(|error| error.context(&format!("{} cannot be checked", tool.name)))
 }
 
 fn ask(session: &Session, tool: &Tool, call: &Call, arguments: &Value, reason: String) -> Result<()> {
