@@ -52,10 +52,14 @@ impl<S: Subscriber> Layer<S> for Printer {
 }
 
 pub fn say(label: &str, text: impl Display) {
+    let line = scrub(&format!("{label}: {text}"));
+    if tenon_os::terminal::divert(&line) {
+        return;
+    }
     let mut stderr = std::io::stderr();
     // A front end may have the terminal in raw mode, where a line feed does not return the cursor.
     let ending = if stderr.is_terminal() { "\r\n" } else { "\n" };
-    let line = scrub(&format!("{label}: {text}\n")).replace('\n', ending);
+    let line = (line + "\n").replace('\n', ending);
     let mut write = || drop(stderr.write_all(line.as_bytes()));
     match &*COMPILING.lock().unwrap_or_else(PoisonError::into_inner) {
         Some((spinner, _)) => spinner.suspend(write),
@@ -70,7 +74,7 @@ pub fn scrub(text: &str) -> String {
 }
 
 pub fn on_compile(plugin: &str, started: bool) {
-    if !std::io::stderr().is_terminal() {
+    if !std::io::stderr().is_terminal() || (started && tenon_os::terminal::is_taken()) {
         return;
     }
     let mut compiling = COMPILING.lock().unwrap_or_else(PoisonError::into_inner);

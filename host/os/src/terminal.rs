@@ -2,15 +2,15 @@
 
 mod standard;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::BorrowedFd;
 use std::sync::Once;
 
 use parking_lot::Mutex;
-use rustix::process::{Signal, getpid, kill_process};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 pub use standard::StandardStream;
 
@@ -24,9 +24,14 @@ struct Changes {
     /// The mode from before raw mode, while that is on.
     cooked: Option<Termios>,
     farewell: Vec<u8>,
+    /// What tenon has to say, once a front end has offered to show it.
+    notices: Option<Vec<String>>,
 }
 
-static CHANGES: Mutex<Changes> = Mutex::new(Changes { cooked: None, farewell: Vec::new() });
+const MAX_NOTICES: usize = 1000;
+
+static CHANGES: Mutex<Changes> = Mutex::new(Changes { cooked: None, farewell: Vec::new(), notices: None });
+static NOTICED: Notify = Notify::const_new();
 
 pub fn size() -> Option<Window> {
     let size = tcgetwinsize(screen()?).ok()?;
@@ -85,6 +90,32 @@ pub fn set_farewell(bytes: Vec<u8>) {
     CHANGES.lock().farewell = bytes;
 }
 
+/// Whether a front end draws on the terminal that standard error leads to, and shows notices itself.
+pub fn is_taken() -> bool {
+    let changes = CHANGES.lock();
+    changes.cooked.is_some() && changes.notices.is_some() && io::stderr().is_terminal()
+}
+
+/// Hands a notice to the front end that has taken the terminal. False if the caller has to show it.
+pub fn divert(notice: &str) -> bool {
+    let is_taken = is_taken();
+    let mut changes = CHANGES.lock();
+    let room = changes.notices.as_mut().filter(|notices| is_taken && notices.len() < MAX_NOTICES);
+    room.map(|notices| notices.push(notice.into())).inspect(|()| NOTICED.notify_waiters()).is_some()
+}
+
+pub fn take_notices() -> Vec<String> {
+    CHANGES.lock().notices.replace(Vec::new()).unwrap_or_default()
+}
+
+/// Waits until there is a notice to take.
+pub async fn noticed() {
+    let next = NOTICED.notified();
+    if CHANGES.lock().notices.as_ref().is_none_or(Vec::is_empty) {
+        next.await;
+    }
+}
+
 /// Leaves the terminal as it was found. Only the first call after a change does anything.
 pub fn restore() {
     let mut changes = CHANGES.lock();
@@ -96,6 +127,9 @@ pub fn restore() {
     if let Some(cooked) = changes.cooked.take() {
         let _ = tcsetattr(stdin(), OptionalActions::Now, &cooked);
     }
+    for notice in changes.notices.take().unwrap_or_default() {
+        let _ = writeln!(io::stderr(), "{notice}");
+    }
 }
 
 /// Stops this process with the terminal restored, and returns when it is continued.
@@ -105,7 +139,15 @@ pub fn suspend() {
         (changes.cooked.is_some(), changes.farewell.clone())
     };
     restore();
-    let _ = kill_process(getpid(), Signal::TSTP);
+    // A wrapper script must stop too, or the shell would go on waiting for it. Tenon itself stops by `raise`, since a
+    // signal to the process may reach another thread only after this one has gone on.
+    // SAFETY: these calls take no pointers, and the signal's disposition is put back.
+    unsafe {
+        let disposition = libc::signal(libc::SIGTSTP, libc::SIG_IGN);
+        libc::kill(0, libc::SIGTSTP);
+        libc::signal(libc::SIGTSTP, disposition);
+        libc::raise(libc::SIGTSTP);
+    }
     set_farewell(farewell);
     let _ = set_raw(raw);
 }

@@ -62,6 +62,14 @@ impl wit::stdio::Host for Guest {
         Ok(())
     }
 
+    async fn take_notices(&mut self) -> wasmtime::Result<Vec<String>> {
+        Ok(terminal::take_notices())
+    }
+
+    async fn noticed(&mut self) -> wasmtime::Result<Resource<Signal>> {
+        Ok(self.give(Signal::new(Arc::new(()), |_| terminal::noticed()))?)
+    }
+
     async fn suspend(&mut self) -> wasmtime::Result<()> {
         // On a thread of its own, so that the time spent stopped is not charged to the guest.
         Ok(tokio::task::spawn_blocking(terminal::suspend).await?)

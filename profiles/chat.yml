@@ -1,0 +1,6 @@
+bundles: [base, chat]
+command:
+  about: Chat in the terminal
+  optionSets: [session, agent]
+  options:
+    - { name: resume, short: r, type: flag, conflicts: [session, continue], help: Pick the session to continue from a list }
