@@ -45,6 +45,7 @@ fn chat_history_is_checked() {
         {"role": "assistant", "content": null, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "c", "content": "Result"},
         {"role": "assistant", "content": "Done", "tool_calls": null},
+        {"role": "user", "content": "More"},
     ]});
     let changes = [
         ("/tools", json!([]), "empty list"),
@@ -54,14 +55,18 @@ fn chat_history_is_checked() {
         ("/messages/2/role", json!("user"), "before the results"),
         ("/messages/3/content", Value::Null, "no content"),
         ("/messages/3/tool_calls", json!([]), "empty list"),
-        ("/messages/3/tool_calls", json!([call]), "no results"),
+        ("/messages/3/tool_calls", json!([call]), "before the results"),
+        ("/messages/4/role", json!("assistant"), "the last message"),
+        ("/messages/2/content", json!([{"type": "image_url"}]), "has an image"),
+        ("/tools/0/function", json!({"name": "read", "parameters": {"anyOf": []}}), "not a plain object"),
+        ("/model", json!("mistral-x"), "not 9 characters"),
     ];
     refuses("chat/completions", good, &changes);
 }
 
 #[test]
 fn deepseek_wants_its_reasoning_back() {
-    let model = Model::with(|_| Reply::reasoning("Hmm").and_raw_call("c", "read", "{}"));
+    let model = Model::script([Reply::reasoning("Hmm").and_raw_call("c", "read", "{}"), Reply::text("Done")]);
     receive(send(model.port(), "chat/completions", &greeting()));
     for (reasoning, status) in [("Hmm", "200"), ("", "400")] {
         let calls = json!([{"id": "c", "function": {"name": "read", "arguments": "{}"}}]);
@@ -87,7 +92,8 @@ fn anthropic_history_is_checked() {
         ("/messages/0/content", json!([]), "no content"),
         ("/messages/1/content/0/text", json!(" "), "blank"),
         ("/messages/1/content/0", json!({"type": "thinking", "thinking": "Hmm", "signature": "x"}), "signature"),
-        ("/messages/1/content/1/input", json!([]), "not an object"),
+        ("/messages/1/content/1/input", json!([]), "for an object"),
+        ("/messages/0/role", json!("assistant"), "the first message"),
         ("/messages/2/content", json!([text, result]), "come first"),
         ("/messages/2/content", json!([text]), "before the results"),
     ];

@@ -17,7 +17,7 @@ use crate::yaml::{self, MAX_DEPTH, Node, Shape};
 
 pub(crate) const ROW_KEYS: &[&str] = &[
     "id", "plugin", "sha256", "config", "grant", "disabled", "required", "order", "limits", "isolate", "restrict",
-    "rows",
+    "when", "rows",
 ];
 const GROUP_KEYS: &[&str] = &["id", "rows", "disabled", "isolate"];
 
@@ -266,7 +266,8 @@ impl Draft {
             other => other.transpose(),
         };
         let config = filled("config")?;
-        let mut grant = filled("grant")?.as_ref().map(Grant::read).transpose()?.unwrap_or_default();
+        let granted = filled("grant")?.zip(self.given("grant")).map(|(filled, given)| Grant::usable(filled, given));
+        let mut grant = granted.as_ref().map(Grant::read).transpose()?.unwrap_or_default();
         let mut written = self.given("grant").map_or_else(|| json!({}), Node::json);
         // In another file, a relative directory would mean another place.
         if !grant.dirs.is_empty() && self.keys["grant"].place.file.parent() != self.patch_file.parent() {
@@ -281,6 +282,7 @@ impl Draft {
         if limits.memory_mib == 0 || limits.cpu_ms == 0 {
             return Err(self.keys["limits"].place.error("a limit must be above zero"));
         }
+        let when: Vec<String> = filled("when")?.map(|paths| paths.read("`when`")).transpose()?.unwrap_or_default();
         Ok(Row {
             id: id.into(),
             plugin: plugin(&self.keys["plugin"])?,
@@ -290,6 +292,7 @@ impl Draft {
             disabled,
             required: self.switch("required", environment)?,
             order: self.read("order")?,
+            when: when.iter().map(|path| file::resolve(Path::new(""), path)).collect(),
             limits,
             realms,
             restrict: self.read("restrict")?,

@@ -26,6 +26,7 @@ use connect::{Connector, Network, Refusal};
 
 /// Below the minute after which many gateways drop a quiet connection without a word.
 const POOL_IDLE: Duration = Duration::from_secs(55);
+const EVENTS: &[u8] = b"text/event-stream";
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The host frames the message, and a forged `host` would reach a site that no grant names.
@@ -142,11 +143,12 @@ impl Client {
         };
         let (head, incoming) = outcome.map_err(|error| explain(&error, origin.clone()))?.into_parts();
 
-        let mask = Mask::new(request.secrets.into_iter().map(|header| header.secret));
-        let text = |value: &HeaderValue| String::from_utf8_lossy(&mask.whole(value.as_bytes())).into_owned();
+        let mask = Mask::new(request.secrets.iter().map(|header| header.secret.as_str()));
+        let text = |value: &HeaderValue| String::from_utf8_lossy(&mask.whole(value.as_bytes().into())).into_owned();
         let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
-        // Masking a successful body could corrupt what a model writes, and refusals are where keys are quoted.
-        let mask = (!head.status.is_success()).then_some(mask);
+        // Any other successful body may be a file, which has to arrive as it is.
+        let has_events = head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(EVENTS));
+        let mask = if head.status.is_success() { has_events.then(|| mask.narrowed()) } else { Some(mask) };
         Ok(Response { status: head.status.as_u16(), headers, body: Body::new(incoming, mask, origin) })
     }
 

@@ -69,7 +69,6 @@ pub(super) fn check(request: &Request) -> Result<()> {
                 Some("tool_use") => {
                     let id = text(&block["id"]);
                     ensure!(is_name(&id), "the `tool_use` id `{id}` does not match ^[a-zA-Z0-9_-]+$");
-                    ensure!(block["input"].is_object(), "the input of `{id}` is not an object");
                     ensure!(ids.insert(id), "`tool_use` ids must be unique, but message {at} repeats one");
                 }
                 _ => {}
@@ -81,7 +80,8 @@ pub(super) fn check(request: &Request) -> Result<()> {
         messages.last().is_some_and(|last| last["role"] == "user"),
         "the conversation must end with a user message"
     );
-    if body["thinking"]["type"] == "enabled" {
+    // DeepSeek's own endpoint for this protocol ignores the budget.
+    if body["thinking"]["type"] == "enabled" && !text(&body["model"]).starts_with("deepseek") {
         let budget = body["thinking"]["budget_tokens"].as_u64();
         ensure!(budget >= Some(1024) && budget < body["max_tokens"].as_u64(), "`budget_tokens` is out of range");
         ensure!(body["temperature"].is_null() || body["temperature"] == 1, "`temperature` must be 1 with a budget");

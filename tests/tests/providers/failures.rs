@@ -78,6 +78,7 @@ fn refusals_that_waiting_would_not_mend_are_reported_at_once() {
         (Reply::error(429, "Later").header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"), "RATE_LIMIT", "hours"),
         (Reply::error(402, "Insufficient Balance"), "QUOTA", "Insufficient Balance"),
         (Reply::error(400, "Your credit balance is too low to access the API."), "QUOTA", "too low"),
+        (Reply::error(400, "Conversation roles must alternate"), "INVALID_REQUEST", "alternateRoles: true"),
         (Reply::error(401, "Who are you?"), "AUTH", "name one under apiKeyEnv"),
         (
             Reply::status(404, "<html><title>Not Found</title>\n<p>"),
@@ -144,4 +145,18 @@ fn each_providers_overflow_leads_to_a_summary() {
         assert_eq!(tenon.stored("s").all("compaction/summary").len(), 1, "{words}");
         assert_eq!(model.refusals(), [""; 0]);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_terminal_counts_the_wait_down() {
+    let model = Model::script([Reply::error(429, "Slow down").header("retry-after", "59")]);
+    let tenon = on(&model, Protocol::Chat);
+    let mut running = crate::on_terminal(&tenon, "run go");
+    running.wait_for("trying again in 59 s");
+    running.wait_until("a lower count", |running| {
+        (1..59).find(|left| running.stdout().contains(&format!("waiting {left} s to try again")))
+    });
+    running.send("\x03");
+    running.wait().exits(130);
 }

@@ -3,9 +3,9 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tenon_tests::{Gate, Model, Output, Reply, Running, Tenon, Value, json};
+use tenon_tests::{Gate, Model, Output, Reply, Tenon, Value, json};
 
-use crate::turn;
+use crate::{on_terminal, turn};
 
 const KEY: &str = "sk-planted-5f1c9e0a7b3d4c68";
 
@@ -108,6 +108,7 @@ fn a_planted_key_reaches_only_its_server() {
         let body = json!({"error": {"message": quoted}}).to_string();
         let model = Model::script([
             Reply::status(500, &body).header("x-request-id", KEY).header("retry-after-ms", "1"),
+            Reply::events([json!({"error": {"type": "api_error", "message": quoted}})]),
             Reply::call("bash", json!({"command": "env", "description": "Look"})),
             Reply::error(401, &quoted).hold(&gate),
         ]);
@@ -124,7 +125,7 @@ fn a_planted_key_reaches_only_its_server() {
         }
         gate.open();
         let mut outputs = vec![running.wait().exits(1).says("refused [secret], or [secret]")];
-        assert!(model.request(2).last_result().contains("PATH="));
+        assert!(model.request(3).last_result().contains("PATH="));
         let commands = [
             &["session", "export", "s"][..],
             &["--profile", "headless", "--dump-config"],
@@ -152,11 +153,7 @@ fn a_key_of_any_name_stays_out_of_commands() {
 
 /// `tenon ARGUMENTS` on a terminal, answering each prompt in turn. Returns the screen.
 fn converse(tenon: &Tenon, arguments: &str, answers: &[(&str, &str)]) -> String {
-    let plain = tenon.command(&[]);
-    let mut script = std::process::Command::new("script");
-    script.args(["-qec", &format!("\"$TENON\" {arguments}"), "/dev/null"]).current_dir(tenon.workspace()).env_clear();
-    script.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("TENON", plain.get_program());
-    let (mut running, mut seen) = (Running::start(&mut script), 0);
+    let (mut running, mut seen) = (on_terminal(tenon, arguments), 0);
     for (prompt, answer) in answers {
         seen += running.wait_until(prompt, |running| running.stdout()[seen..].find(prompt)) + prompt.len();
         running.send(format!("{answer}\n"));

@@ -27,6 +27,17 @@ fn a_key_in_the_environment_is_enough_however_it_was_pasted() {
 }
 
 #[test]
+fn a_bad_address_in_the_environment_stops_only_its_own_route() {
+    for address in ["localhost:9", "not a url"] {
+        let model = agreeable();
+        turn(&Tenon::with_model(&model).env("OPENAI_BASE_URL", address), &[]).success();
+        turn(&Tenon::new().env("OPENAI_BASE_URL", address), &[]).exits(1).says("no model is set up");
+        let tenon = Tenon::with_model(&model).env("DEEPSEEK_BASE_URL", address);
+        turn(&tenon, &[]).exits(1).says("DEEPSEEK_BASE_URL").says("starts with http://");
+    }
+}
+
+#[test]
 fn a_route_adds_headers_and_fields_and_keeps_its_query() {
     let model = agreeable();
     let azure = json!({
@@ -55,6 +66,19 @@ fn a_ready_route_that_is_moved_leaves_its_key_behind() {
     let tenon = machine(json!({"deepseek": {"baseURL": model.url()}})).env("DEEPSEEK_API_KEY", API_KEY);
     turn(&tenon, &[]).success();
     assert_eq!(model.request(0).header("authorization"), None);
+}
+
+#[test]
+fn a_ready_routes_models_can_be_amended() {
+    let model = agreeable();
+    let tenon = Tenon::with_model(&model);
+    let amended = "{defaultContextWindow: 50000, reasoning: low, modelOverrides: {deepseek-v4-flash: {maxTokens: 77}}}";
+    turn(tenon.settings(&format!("providers: {{deepseek: {amended}}}")), &[]).success();
+    assert_eq!(
+        [&model.request(0).json["max_tokens"], &model.request(0).json["reasoning_effort"]],
+        [&json!(77), &json!("low")]
+    );
+    assert_eq!(tenon.stored("s").last_of("request/context")["contextWindow"], 50000);
 }
 
 #[test]
@@ -112,7 +136,7 @@ fn a_mistake_is_named_with_its_remedy() {
         (json!({"baseURL": "localhost:8000"}), &[], "starts with http://"),
         (json!({"api": "openai"}), &[], "no plugin speaks `openai`"),
         (json!({"models": [{"id": "m", "contextWindow": "8k"}]}), &[], "models: invalid type"),
-        (json!({"defaults": [1], "body": 5}), &[], "providers.r in settings.yaml"),
+        (json!({"defaults": []}), &[], "must each be a map"),
         (json!({"body": {"messages": []}}), &[], "cannot set `messages`"),
         (json!({"apiKey": API_KEY}), &[], "a key does not belong here"),
         (json!({"apiKeyEnv": API_KEY}), &[], "a key does not belong here"),

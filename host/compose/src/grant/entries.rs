@@ -223,7 +223,7 @@ fn only<'a>(value: &'a Value, key: &str) -> Option<&'a str> {
     value.as_object().filter(|entries| entries.len() == 1)?.get(key)?.as_str()
 }
 
-fn as_url(value: &Value) -> Option<Url> {
+pub(super) fn as_url(value: &Value) -> Option<Url> {
     Url::parse(value.as_str()?).ok().filter(|url| url.origin().is_tuple())
 }
 

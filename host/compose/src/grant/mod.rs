@@ -206,6 +206,23 @@ impl Grant {
         self.written_with(KEYS.iter().flat_map(entries))
     }
 
+    /// Leaves out each address that a variable has made invalid. It then grants nothing, and a variable that is set
+    /// for another program does not stop the start.
+    pub(crate) fn usable(mut filled: Node, given: &Node) -> Node {
+        let yaml::Shape::Map(entries) = &mut filled.shape else { return filled };
+        for (key, node) in entries {
+            let (yaml::Shape::List(items), Some(given)) = (&mut node.shape, given.get(key)) else { continue };
+            let mut written = given.items(key).unwrap_or_default().iter().map(Node::json);
+            items.retain(|item| match key.as_str() {
+                _ if written.next() == Some(item.json()) => true,
+                "http" => Http::try_from(item.json()).is_ok(),
+                "secrets" => item.get("origin").is_none_or(|origin| entries::as_url(&origin.json()).is_some()),
+                _ => true,
+            });
+        }
+        filled
+    }
+
     /// Reads a grant whose variables are filled in. Directories are relative to its file.
     pub(crate) fn read(node: &Node) -> Result<Self> {
         fn list<T: serde::de::DeserializeOwned>(node: &Node, key: &str) -> Result<Vec<T>> {

@@ -62,7 +62,7 @@ impl Body {
             let mut bytes = frame.map_err(broken)?.into_data().unwrap_or_default();
             if let Some(mask) = &self.mask {
                 self.held.extend_from_slice(&bytes);
-                let mut masked = mask.whole(&self.held);
+                let mut masked = mask.whole(std::mem::take(&mut self.held));
                 self.held = masked.split_off(mask.undecided_from(&masked));
                 bytes = masked.into();
             }
@@ -77,18 +77,26 @@ impl Body {
 pub(super) struct Mask(Vec<String>);
 
 impl Mask {
-    pub(super) fn new(secrets: impl Iterator<Item = String>) -> Self {
-        Self(secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).collect())
+    /// For headers and refusals, where servers quote what they were sent.
+    pub(super) fn new<'a>(secrets: impl Iterator<Item = &'a str>) -> Self {
+        Self(secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).map(Into::into).collect())
     }
 
-    pub(super) fn whole(&self, mut text: &[u8]) -> Vec<u8> {
-        let mut masked = Vec::with_capacity(text.len());
-        while let Some(&byte) = text.first() {
-            let secret = self.0.iter().find(|secret| text.starts_with(secret.as_bytes()));
-            masked.extend_from_slice(if secret.is_some() { MASK } else { std::slice::from_ref(&byte) });
-            text = &text[secret.map_or(1, String::len)..];
-        }
-        masked
+    /// For a stream of events, which carries content as well as errors: only what cannot be a placeholder.
+    pub(super) fn narrowed(mut self) -> Self {
+        self.0.retain(|secret| secret.len() >= 2 * SHORTEST_SECRET && secret.contains(char::is_numeric));
+        self
+    }
+
+    pub(super) fn whole(&self, text: Vec<u8>) -> Vec<u8> {
+        self.0.iter().fold(text, |text, secret| {
+            let (mut masked, mut done) = (Vec::new(), 0);
+            for at in memchr::memmem::find_iter(&text, secret) {
+                masked.extend([&text[done..at], MASK].concat());
+                done = at + secret.len();
+            }
+            if done == 0 { text } else { [&masked, &text[done..]].concat() }
+        })
     }
 
     fn undecided_from(&self, text: &[u8]) -> usize {

@@ -26,6 +26,8 @@ pub struct Progress {
     /// When the status line was last drawn.
     tick: Option<u64>,
     activity: &'static str,
+    /// When a failed request is next tried, in ticks.
+    retry_at: u64,
     /// The end of the line that the model is writing.
     streaming: String,
     unwritten: String,
@@ -42,6 +44,7 @@ impl Progress {
                 began: Instant::now(),
                 tick: None,
                 activity: "starting",
+                retry_at: 0,
                 streaming: String::new(),
                 unwritten: String::new(),
             }
@@ -52,6 +55,13 @@ impl Progress {
         let width = stdio::size().map_or(80, |window| window.columns as usize).max(20) - 1;
         events.iter().filter_map(Item::of).for_each(|item| self.take(item, width));
         let tick = self.began.elapsed().as_millis() as u64 / TICK_MS;
+        if let Some(retry) = events.iter().rfind(|event| event.type_ == "llm/retry") {
+            self.retry_at = tick + retry.parse::<serde_json::Value>()?["delayMs"].as_u64().unwrap_or(0) / TICK_MS;
+        }
+        if self.activity == "waiting" {
+            let left = (self.retry_at.saturating_sub(tick) * TICK_MS).div_ceil(1000);
+            self.streaming = if left > 0 { format!("{left} s to try again") } else { String::new() };
+        }
         if self.unwritten.is_empty() && self.tick == Some(tick) {
             return Ok(());
         }

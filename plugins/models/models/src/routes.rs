@@ -14,6 +14,17 @@ const CATALOG: &str = include_str!("catalog.json");
 /// An adapter writes these from the log, which alone decides what a model sees.
 const RESERVED_FIELDS: [&str; 6] = ["messages", "input", "system", "instructions", "tools", "stream"];
 
+/// Keys of a route that stand for one under `defaults`.
+const DEFAULTS: [(&str, &str); 7] = [
+    ("contextWindow", "contextWindow"),
+    ("defaultContextWindow", "contextWindow"),
+    ("maxTokens", "maxTokens"),
+    ("defaultMaxTokens", "maxTokens"),
+    ("defaultInput", "input"),
+    ("reasoning", "reasoningEffort"),
+    ("reasoningEffort", "reasoningEffort"),
+];
+
 pub struct Listed {
     pub id: String,
     pub settings: Value,
@@ -59,7 +70,15 @@ fn build(providers: &str) -> Result<Vec<Listed>> {
         let base = ready.shift_remove(&id).unwrap_or_default();
         table.push(users_route(id, base, &own)?);
     }
-    table.extend(ready.into_iter().map(|(id, settings)| Listed::new(id, settings)));
+    for (id, settings) in ready {
+        let mut listed = Listed::new(id, settings);
+        if let Err(error) = &mut listed.route {
+            let source =
+                format!("the route {} (its address may be from {}_BASE_URL)", listed.id, listed.id.to_uppercase());
+            error.message = source + &error.message[error.message.find(':').unwrap_or(0)..];
+        }
+        table.push(listed);
+    }
     Ok(table)
 }
 
@@ -99,25 +118,18 @@ fn users_route(id: String, mut settings: Value, own: &Value) -> Result<Listed> {
 
 impl Listed {
     fn new(id: String, mut settings: Value) -> Self {
-        // A model may be given by its name alone.
-        for model in settings.get_mut("models").and_then(Value::as_array_mut).into_iter().flatten() {
-            if model.is_string() {
-                *model = json!({ "id": model.take() });
-            }
-        }
-        let route = check(&id, &settings).map_err(|why| invalid(&id, &why));
+        let route = expand(&mut settings).and_then(|()| check(&id, &settings)).map_err(|why| invalid(&id, &why));
         Self { id, settings, route, overrides_default: false, closed: false }
     }
 
     /// The route, if it can be used now.
     pub fn ready(&self) -> Result<&Route> {
-        let route = self.route.as_ref().map_err(Clone::clone)?;
-        match &route.api_key_env {
+        match self.settings["apiKeyEnv"].as_str() {
             Some(name) if secrets::locate(name)?.is_none() => {
                 let message = format!("{0} needs a key; set {name}, or store one with `tenon auth set {0}`", self.id);
                 Err(Error::unavailable("MISSING_CREDENTIAL", message))
             }
-            _ => Ok(route),
+            _ => self.route.as_ref().map_err(Clone::clone),
         }
     }
 
@@ -141,6 +153,37 @@ impl Listed {
 
 fn invalid(id: &str, why: &str) -> Error {
     Error::invalid("INVALID_ROUTE", format!("providers.{id} in settings.yaml: {why}"))
+}
+
+/// Writes the shorter forms out, and makes sure that what is merged later is a map.
+fn expand(settings: &mut Value) -> Result<(), String> {
+    let is_map = |value: &Value| value.is_object() || value.is_null();
+    if !settings.is_object() || !["defaults", "compat", "modelOverrides"].iter().all(|key| is_map(&settings[key])) {
+        return Err("a route, and its `defaults`, `compat` and `modelOverrides`, must each be a map".into());
+    }
+    let take = |settings: &mut Value, key: &str| settings.as_object_mut()?.shift_remove(key);
+    for (outside, key) in DEFAULTS {
+        if let Some(value) = take(settings, outside) {
+            settings["defaults"][key] = value;
+        }
+    }
+    let mut models = match take(settings, "models").unwrap_or(json!([])) {
+        Value::Array(models) => models,
+        _ => return Err("`models` must be a list, such as `[{ id: NAME }]`".into()),
+    };
+    for model in models.iter_mut().filter(|model| !model.is_object()) {
+        *model = json!({ "id": model.take() });
+    }
+    for (id, patch) in take(settings, "modelOverrides").iter().filter_map(Value::as_object).flatten() {
+        let at = models.iter().position(|model| model["id"] == *id).unwrap_or(models.len());
+        models.extend((at == models.len()).then(|| json!({ "id": id })));
+        if !patch.is_object() {
+            return Err(format!("modelOverrides.{id} must be a map"));
+        }
+        merge(&mut models[at], patch);
+    }
+    settings["models"] = models.into();
+    Ok(())
 }
 
 fn check(id: &str, settings: &Value) -> Result<Route, String> {

@@ -52,6 +52,15 @@ const TOO_LONG: &[&str] = &[
 const ABOUT_REPLAY: &[&str] =
     &["signature", "thinking", "encrypted", "reasoning content", "reasoning details", "'reasoning'", "item with id"];
 
+/// What a refusal mentions, and the setting that avoids it.
+const QUIRKS: [(&str, &str); 5] = [
+    ("use 'max completion tokens'", "compat: { maxTokensField: max_completion_tokens }"),
+    ("stream options", "body: { stream_options: null }"),
+    ("must alternate", "compat: { alternateRoles: true }"),
+    ("after role 'tool'", "compat: { alternateRoles: true }"),
+    ("length of 9", "compat: { shortCallIds: true }"),
+];
+
 /// A response whose status is not 2xx.
 pub fn refusal(route: &Route, status: u16, headers: &[Field], body: &str) -> Error {
     let header = |name: &str| headers.iter().find(|field| field.name == name).map(|field| field.value.trim());
@@ -65,6 +74,12 @@ pub fn refusal(route: &Route, status: u16, headers: &[Field], body: &str) -> Err
         ("QUOTA", ..) => "; add credit to the account, or choose another model with --model".into(),
         (_, 300..400, _) => "; tenon follows no redirect, so give the new address as the route's baseURL".into(),
         (_, 404 | 405, _) => format!("; check the model's name and the base URL, {}", route.base()),
+        (_, 400 | 422 | 500, _) => {
+            let setting = QUIRKS.iter().find(|(phrase, _)| wording(body)(&[phrase]));
+            setting
+                .map(|(_, line)| format!("; try `{line}` under providers.{} in settings.yaml", route.id))
+                .unwrap_or_default()
+        }
         _ => String::new(),
     };
     let said = quote(message(&parsed).unwrap_or(body));
