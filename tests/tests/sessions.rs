@@ -218,3 +218,15 @@ fn the_model_searches_only_the_sessions_of_its_folder() {
     puppet.expect("session_event_trace", json!({"session_id": "near", "seq": seq}), r#""replaced_by":[]"#);
     puppet.expect("session_trace", json!({"session_id": "near"}), r#""relation":"descendant","parent":"near""#);
 }
+
+#[test]
+fn the_start_of_a_generated_id_stands_for_it() {
+    let (_model, tenon) = machine();
+    tenon.run(&["run", "hello"]).success();
+    let id = tenon.sessions().remove(0);
+    tenon.run(&["run", "--session", &id[..8], "hello"]).success();
+    assert!(session(&tenon, &["show", &id[..8]]).contains("2 turns"));
+    tenon.run(&["session", "delete", &id[..7]]).exits(1).says("there is no session");
+    session(&tenon, &["delete", &id[..8]]);
+    assert!(tenon.sessions().is_empty());
+}

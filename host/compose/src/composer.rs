@@ -77,7 +77,10 @@ struct Layers {
 impl Composer {
     pub fn new(library: Library, profile: &str, patches: &[PathBuf]) -> Self {
         let patches = patches.iter().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone())).collect();
-        let environment = Arc::new(|name: &str| std::env::var(name).ok());
+        // Rows name files in the home by this variable, so it is set and absolute whatever the process was given.
+        let home = library.home.root().to_string_lossy().into_owned();
+        let environment =
+            Arc::new(move |name: &str| if name == "TENON_HOME" { Some(home.clone()) } else { std::env::var(name).ok() });
         Self { library, profile: profile.into(), patches, environment, workspace: None, edits: Vec::new() }
     }
 
@@ -154,6 +157,11 @@ impl Composer {
         Ok(Preset { rows: tree.rows(&*self.environment)?, ..preset })
     }
 
+    /// The patch files of the command line, which may lie anywhere.
+    pub fn given_patches(&self) -> &[PathBuf] {
+        &self.patches
+    }
+
     /// The user's own patch files, in the order in which they apply.
     pub fn patch_files(&self) -> Vec<PathBuf> {
         let home = &self.library.home;
@@ -172,6 +180,7 @@ impl Composer {
 
     fn all_layers(&self) -> Result<Layers> {
         let (mut layers, home) = (self.bundles()?, &self.library.home);
+        let bundled_rows = layers.tree.len();
         self.apply_file(&mut layers, &home.profile_patch(&self.profile), &|_| false)?;
 
         // These two layers serve every profile, so they may name rows that only another has.
@@ -189,6 +198,8 @@ impl Composer {
             layers.tree.disable_after(own_rows);
         }
 
+        // So a plugin's author can go on trying it from its project once it is installed.
+        layers.tree.replaceable = bundled_rows..layers.tree.len();
         for path in &self.patches {
             if !path.exists() {
                 return Err(Error::io("read", path, "there is no such file"));

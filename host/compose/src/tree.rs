@@ -31,6 +31,8 @@ pub(crate) struct Tree {
     /// A row owns the events under its id, so ids that would hand it others' events are refused.
     reserved: BTreeSet<String>,
     pub baseline: Grant,
+    /// The rows, by the order of their insertion, that inserting the same id again replaces.
+    pub replaceable: std::ops::Range<usize>,
 }
 
 struct Draft {
@@ -59,7 +61,10 @@ impl Tree {
         for row in rows.items("a list of rows")? {
             let keys = row.entries("a row", ROW_KEYS)?;
             let id_node = row.get("id").ok_or_else(|| row.place.error("a row needs an `id`"))?;
-            let id = self.new_id(id_node)?;
+            let replaced = self.drafts.get_index_of(&id_node.read::<String>("`id`")?).filter(|index| {
+                self.replaceable.contains(index) && self.drafts[*index].children.is_none() && row.get("rows").is_none()
+            });
+            let id = if replaced.is_some() { id_node.read("`id`")? } else { self.new_id(id_node)? };
             let depth = parent.map_or(0, |parent| self.drafts[parent].depth + 1);
             if depth == MAX_DEPTH {
                 return Err(row.place.error(format!("groups are nested deeper than the limit of {MAX_DEPTH} levels")));
@@ -76,7 +81,8 @@ impl Tree {
             let keys = keys.map(|(key, node)| (key.to_string(), node.clone())).collect();
             let draft = Draft { keys, children, depth, places: vec![row.place.clone()], patch_file: patch_file.into() };
             let (index, _) = self.drafts.insert_full(id, draft);
-            parent.and_then(|parent| self.drafts[parent].children.as_mut()).unwrap_or(&mut self.roots).push(index);
+            let siblings = parent.and_then(|parent| self.drafts[parent].children.as_mut()).unwrap_or(&mut self.roots);
+            siblings.extend(replaced.is_none().then_some(index));
             if let Some(children) = row.get("rows") {
                 self.insert(Some(id_node), children, patch_file)?;
             }

@@ -43,6 +43,8 @@ pub enum Error {
     NotGranted { path: PathBuf, write: bool },
     #[error("{} is private to tenon, and no permission opens it", .0.display())]
     Private(PathBuf),
+    #[error("{} is a patch file in force, which says what plugins may do, so only the user can change it", .0.display())]
+    Protected(PathBuf),
     #[error("{} is not an absolute path without `..`; resolve it first", .0.display())]
     NotReal(PathBuf),
     #[error("{} is not a regular file", .0.display())]
@@ -128,20 +130,30 @@ pub struct Reach {
     home: PathBuf,
     /// Closed whatever the roots are: the cache, and wherever the host's own files lead.
     private: Vec<PathBuf>,
+    /// Never written, whatever the roots are.
+    protected: Vec<PathBuf>,
+}
+
+fn real(path: &Path) -> PathBuf {
+    std::path::absolute(path).and_then(|path| real_path(&path)).unwrap_or(path.into())
 }
 
 impl Reach {
     /// `home` and `cache` are tenon's own.
     pub fn new(roots: impl IntoIterator<Item = Root>, home: &Path, cache: &Path) -> Self {
-        let real = |path: &Path| std::path::absolute(path).and_then(|path| real_path(&path)).unwrap_or(path.into());
         let home = real(home);
         let entries = std::fs::read_dir(&home).into_iter().flatten().flatten().map(|entry| entry.path());
         let private = entries.filter(|path| is_host_file(path, &home)).chain([cache.to_owned()]);
         Self {
             roots: roots.into_iter().map(|root| Root { path: real(&root.path), ..root }).collect(),
             private: private.map(|path| real(&path)).collect(),
+            protected: Vec::new(),
             home,
         }
+    }
+
+    pub fn protecting(self, files: &[PathBuf]) -> Self {
+        Self { protected: files.iter().flat_map(|file| [file.clone(), real(file)]).collect(), ..self }
     }
 
     fn check(&self, path: &Path, write: bool) -> Result<()> {
@@ -154,6 +166,9 @@ impl Reach {
         let closed = in_home && (is_host_file(path, &self.home) || !roots.clone().any(named));
         if closed || is_process_file(path) || self.private.iter().any(|private| paths::within(path, private)) {
             return Err(Error::Private(path.to_owned()));
+        }
+        if write && self.protected.iter().any(|file| paths::within(path, file)) {
+            return Err(Error::Protected(path.to_owned()));
         }
         roots.next().map(drop).ok_or_else(|| Error::NotGranted { path: path.to_owned(), write })
     }

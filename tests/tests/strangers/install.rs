@@ -149,3 +149,20 @@ fn a_front_end_can_do_the_same_through_its_interface() {
     puppet.expect("manage", json!({"act": "swap", "id": "manager", "file": newer}), r#""canRollBack":true"#);
     puppet.finish();
 }
+
+#[test]
+fn rollback_needs_no_running_tenon_and_the_home_keeps_two_versions() {
+    let tenon = Tenon::new();
+    let files = || std::fs::read_dir(tenon.home().join("plugins")).unwrap().count();
+    tenon.run(&["plugin", "add", &plugin("test-unruly"), "--id", "mine", "--yes"]).success();
+    tenon.run(&["plugin", "rollback", "mine"]).exits(1).says("no earlier version");
+    tenon.run(&["plugin", "swap", "mine", &crate::variant(&tenon, "test-unruly")]).success();
+    let before = listed(&tenon, "mine");
+    tenon.run(&["plugin", "swap", "mine", &plugin("test-prober"), "--yes"]).success();
+    assert_eq!(files(), 3, "two versions and the note");
+    tenon.run(&["plugin", "rollback", "mine"]).success();
+    let after = listed(&tenon, "mine");
+    assert_eq!((&after["sha256"], &after["grant"]), (&before["sha256"], &before["grant"]));
+    tenon.run(&["plugin", "remove", "mine"]).success();
+    assert_eq!(files(), 0);
+}

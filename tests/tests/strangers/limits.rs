@@ -89,3 +89,19 @@ fn a_listener_has_no_effects_in_a_replay() {
     assert_eq!(replayed.stderr.matches("in a replay").count(), 4, "{replayed}");
     assert!(!file.exists() && server.requests().is_empty());
 }
+
+#[test]
+fn a_given_patch_replaces_an_installed_row_and_the_agent_cannot_change_it() {
+    let mut puppet = Puppet::new();
+    puppet.tenon.patch(&unruly("disabled: true"));
+    let own = unruly(GRANT);
+    puppet.tenon.write("project/patch.yml", &own);
+    puppet.start(&["--patch", "project/patch.yml"]);
+    puppet.expect("unruly", json!({"act": "behave"}), "behaved");
+    puppet.call("read", json!({"file_path": "project/patch.yml"}));
+    puppet.expect("write", json!({"file_path": "project/patch.yml", "content": "[]"}), "only the user can change it");
+    let result = puppet.call("bash", json!({"command": "echo '[]' > project/patch.yml; mv project old"}));
+    // Without namespaces it can only be reported.
+    assert!(result.contains("protected paths changed") || puppet.tenon.read("project/patch.yml") == own, "{result}");
+    puppet.finish();
+}

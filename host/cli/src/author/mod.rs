@@ -94,6 +94,11 @@ pub fn run(command: Command, home: &Home) -> Result<u8> {
     }
 }
 
+/// Where building the project in this folder puts its component.
+pub fn component_of(folder: &Path) -> Result<PathBuf> {
+    Ok(Project::open(folder)?.component(folder))
+}
+
 fn new(folder: &Path, language: Language, kind: &str) -> Result<()> {
     let name = checked_name(&folder.file_name().unwrap_or_default().to_string_lossy())?;
     let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| entries.next().is_none());

@@ -14,7 +14,7 @@ const QUIET_TIME: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A .wasm file, or its https URL
+    /// A .wasm file, its https URL, or the folder of a project that has been built
     #[arg(value_name = "FILE")]
     pub place: String,
     /// Refuse it unless it has this hash
@@ -47,10 +47,14 @@ impl Source {
     }
 
     fn open(&self) -> Result<Vec<u8>> {
-        let stat = std::fs::metadata(&self.place)?;
-        ensure!(!stat.is_dir(), "it is a folder; name the .wasm file that `tenon plugin build` makes");
+        let mut path = std::path::PathBuf::from(&self.place);
+        if path.is_dir() {
+            path = crate::author::component_of(&path)?;
+            ensure!(path.exists(), "it has not been built; run `tenon plugin build {}`", self.place);
+        }
+        let stat = std::fs::metadata(&path)?;
         ensure!(stat.is_file() && stat.len() <= MAX_COMPONENT as u64, "a plugin is a regular file of at most 128 MiB");
-        Ok(std::fs::read(&self.place)?)
+        Ok(std::fs::read(&path)?)
     }
 
     async fn download(&self) -> Result<Vec<u8>> {

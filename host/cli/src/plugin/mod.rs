@@ -9,7 +9,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tenon_compose::{Composer, Composition, Library, Workspace};
@@ -69,7 +69,7 @@ enum Action {
         #[command(flatten)]
         terms: Terms,
     },
-    /// Return a row of a running tenon to the plugin that it had before
+    /// Return a row to the plugin that it had before its last swap
     Rollback { row: String },
     /// Uninstall a plugin, or undo your changes to a shipped row
     Remove { row: String },
@@ -142,12 +142,7 @@ impl Manager {
             Action::Inspect(source) => self.inspect(source).await,
             Action::Add { source, id, required, terms } => self.add(source, id, required, terms).await,
             Action::Swap { row, source, terms } => self.swap(row, source, terms).await,
-            Action::Rollback { row } => match self.target(&row).await? {
-                Target::Idle(_) => {
-                    bail!("no running tenon has a row `{row}`; use `tenon plugin swap` or `tenon plugin remove`")
-                }
-                running => self.change(running, Request::RollBack { row }, &[]).await,
-            },
+            Action::Rollback { row } => self.change(self.target(&row).await?, Request::RollBack { row }, &[]).await,
             Action::Remove { row } => self.change(self.target(&row).await?, Request::Remove { row }, &[]).await,
             Action::Disable { row } => self.change(self.target(&row).await?, amend(&row, true), &[]).await,
             Action::Enable { row } => self.change(self.target(&row).await?, amend(&row, false), &[]).await,

@@ -45,7 +45,9 @@ impl Guest {
             reaches.clear();
         }
         let entry = reaches.entry((home.root().to_owned(), self.grant().dirs.iter().filter_map(root).collect()));
-        entry.or_insert_with_key(|(_, roots)| Arc::new(Reach::new(roots.clone(), home.root(), home.cache()))).clone()
+        let patches = self.kernel().composer.given_patches();
+        let reach = |roots| Arc::new(Reach::new(roots, home.root(), home.cache()).protecting(patches));
+        entry.or_insert_with_key(|(_, roots)| reach(roots.clone())).clone()
     }
 
     fn file_error(&self, error: os::Error) -> Error {
@@ -58,7 +60,7 @@ impl Guest {
                 }
                 (Kind::Denied, "FS_SANDBOX_DENIED")
             }
-            os::Error::Private(_) => (Kind::Denied, "FS_SANDBOX_DENIED"),
+            os::Error::Private(_) | os::Error::Protected(_) => (Kind::Denied, "FS_SANDBOX_DENIED"),
             os::Error::NotReal(_) => (Kind::Invalid, "FS_INVALID_PATH"),
             os::Error::NotRegular(_) => (Kind::Invalid, "FS_NOT_REGULAR_FILE"),
             os::Error::Stale(_) => (Kind::Conflict, "FS_STALE_VERSION"),

@@ -6,6 +6,7 @@
 mod follow;
 mod listing;
 mod review;
+mod versions;
 mod words;
 
 use std::path::PathBuf;
@@ -13,12 +14,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tenon_compose::{Change, Composition, Edit, PluginRef, Row, is_name, literal, replace_file, suggest, written_path};
+use tenon_compose::{Change, Composition, Edit, Row, is_name, literal, replace_file, suggest, written_path};
 
 pub use review::Review;
 pub use words::describe_grant;
 
-use crate::tree::{Level, Mount};
 use crate::{Error, Kernel, Kind, Result};
 
 /// `Inspect`, `Add` and `Swap` come with a component. A `config` is as a patch file would give it.
@@ -148,8 +148,13 @@ impl Kernel {
         }
         let keys =
             [config.map(|config| ("config", config)), (!more.is_empty()).then(|| ("grant", row.grant.widened(&more)))];
-        self.install(component, &review, id, self.last_word(row)?, keys.into_iter().flatten().collect(), Change::Amend)
-            .await
+        let keys: Keys = keys.into_iter().flatten().collect();
+        let earlier = versions::Earlier::of(row, |key| keys.iter().any(|(changed, _)| *changed == key));
+        let outcome = self.install(component, &review, id, self.last_word(row)?, keys, Change::Amend).await?;
+        if row.sha256.as_ref() != Some(&review.sha256) {
+            self.remember_version(id, &review.sha256, earlier);
+        }
+        Ok(outcome)
     }
 
     /// Keeps the component under its hash, so that no version overwrites one that may be serving.
@@ -188,57 +193,9 @@ impl Kernel {
                 "row `{id}` comes with tenon; to switch it off, run `tenon plugin disable {id}`"
             )));
         }
-        // The row may be the very thing that keeps the files from composing.
-        let row =
-            self.composer.compose().ok().and_then(|composition| composition.rows.into_iter().find(|row| row.id == id));
         let outcome = self.commit(id, changes).await?;
-        let in_use = |plugin: &PluginRef| {
-            let mut compositions = self.composer.all_profiles().filter_map(|composer| composer.compose().ok());
-            compositions.any(|composition| composition.rows.iter().any(|row| row.plugin == *plugin))
-        };
-        if let Some(row) = &row
-            && let Some(path) = self.installed_file(row)
-            && !in_use(&row.plugin)
-        {
-            let _ = std::fs::remove_file(path);
-        }
+        self.forget_versions(id);
         Ok(outcome)
-    }
-
-    /// Undoes a swap that failed its probation. If `swap` wrote it to a patch file, it is undone there too; what the
-    /// user wrote is left as it is.
-    pub(crate) async fn retreat(self: &Arc<Self>, mount: &Arc<Mount>, reason: String) -> Result<()> {
-        let _managing = self.managing.lock().await;
-        self.undo_swap(mount, reason).await?;
-        let failed = mount.spec();
-        if self.installed_file(failed).is_some()
-            && self.composer.compose().is_ok_and(|composition| composition.rows.contains(failed))
-            && let Err(error) = self.restore(&failed.id).await
-        {
-            tracing::warn!("the next start will try the new version of `{}` again: {error}", failed.id);
-        }
-        Ok(())
-    }
-
-    /// Rolls back, and makes the patch file agree, so that the next start does not undo it.
-    async fn restore(self: &Arc<Self>, id: &str) -> Result<Value> {
-        let composition = self.composer.compose()?;
-        let row = find(&composition, id)?;
-        let serving = || Some(self.tree().layers.get(&Level::Global)?.active.get(id)?.version.spec.clone());
-        // One that kept trapping has been rolled back already in this process.
-        if serving().is_none_or(|serving| serving.plugin == row.plugin) {
-            self.roll_back(id).await?;
-        }
-        let Some(earlier) = serving().filter(|earlier| earlier != row) else { return self.outcome(id, &[]).await };
-        let file = self.last_word(row)?;
-        let plugin = match &earlier.plugin {
-            PluginRef::File(path) => written_path(&file, path),
-            PluginRef::Shipped(name) => json!(name),
-        };
-        let mut keys = vec![("plugin", plugin), ("sha256", json!(earlier.sha256))];
-        keys.extend((earlier.grant != row.grant).then(|| ("grant", earlier.grant.widened(&Default::default()))));
-        keys.extend((earlier.config != row.config).then(|| ("config", earlier.origin.written_config())));
-        self.commit(id, vec![(file, Change::Amend(keys))]).await
     }
 
     async fn commit(self: &Arc<Self>, id: &str, changes: Vec<(PathBuf, Change)>) -> Result<Value> {
@@ -280,15 +237,6 @@ impl Kernel {
             return Err(invalid(format!("row `{}` is set by the workspace, in {}; {remedy}", row.id, file.display())));
         }
         Ok(file)
-    }
-
-    fn installed(&self, id: &str, sha256: &str) -> PathBuf {
-        self.home.root().join(format!("plugins/{id}-{sha256:.16}.wasm"))
-    }
-
-    /// The row's file, if `add` or `swap` put it there.
-    fn installed_file(&self, row: &Row) -> Option<PathBuf> {
-        Some(self.installed(&row.id, row.sha256.as_ref()?)).filter(|path| row.plugin == PluginRef::File(path.clone()))
     }
 
     fn is_live(&self) -> bool {

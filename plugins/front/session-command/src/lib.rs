@@ -52,7 +52,10 @@ impl Options {
 
 impl app::Guest for SessionCommand {
     fn main(options: String) -> Result<u8> {
-        let options: Options = serde_json::from_str(&options)?;
+        let mut options: Options = serde_json::from_str(&options)?;
+        for id in options.ids.iter_mut().chain([&mut options.id]) {
+            *id = tenon_front::full_id(id)?;
+        }
         let outcome = match options.command.as_str() {
             "list" => listing::list(&options),
             "search" => listing::search(&options),

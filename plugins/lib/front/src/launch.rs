@@ -18,6 +18,7 @@ pub struct Launch {
     pub reasoning_effort: Option<String>,
     pub tools: Option<String>,
     pub permission: Option<String>,
+    pub plan: bool,
     pub allow_network: bool,
     pub add_dirs: Vec<String>,
     pub max_steps: Option<u64>,
@@ -43,7 +44,8 @@ impl Launch {
     /// Resumes the session that is asked for, or creates one in the launch directory.
     pub fn open(&self) -> Result<Opened> {
         let cwd = context::launch_directory();
-        let id = if self.continue_latest { Some(latest_in(&cwd)?) } else { self.session.clone() };
+        let given = self.session.as_deref().map(crate::full_id).transpose()?;
+        let id = if self.continue_latest { Some(latest_in(&cwd)?) } else { given };
         if let Some(id) = &id {
             match agents::resume(id, &self.agent_options()) {
                 Err(error) if error.kind == ErrorKind::NotFound && error.code == "SESSION_NOT_FOUND" => {}
@@ -72,6 +74,10 @@ impl Launch {
             if let Some(value) = value {
                 options[key] = Value::from(value.as_str());
             }
+        }
+        // It only narrows, so it stays with the session until a plan is approved.
+        if self.plan {
+            options["plan"] = true.into();
         }
         options.to_string()
     }

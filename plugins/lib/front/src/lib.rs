@@ -2,13 +2,20 @@
 //! making text from models and tools safe to show.
 
 mod envelope;
+pub mod image;
 mod item;
 mod launch;
+mod listed;
 mod meter;
 pub mod output;
+mod short_id;
 pub mod text;
+mod workspace;
 
 pub use envelope::{event_json, header_json};
-pub use item::{Ending, Item, summarize_call};
+pub use item::{Ending, Item, last_answer, summarize_call};
 pub use launch::{Launch, Opened};
+pub use listed::{Found, Listed};
 pub use meter::{describe_occupancy, describe_tally};
+pub use short_id::full_id;
+pub use workspace::{creation, with_scratch, workspace};
