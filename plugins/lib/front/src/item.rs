@@ -3,6 +3,7 @@
 use serde_json::Value;
 use tenon_sdk::log::Event;
 use tenon_sdk::logged::{self, Block, Chunk, EndReason, Usage};
+use tenon_sdk::{Result, Session};
 
 use crate::text::one_line;
 
@@ -139,6 +140,18 @@ impl Ending {
             (kind, None) => format!("the turn ended as {kind}"),
         })
     }
+}
+
+/// The last thing that the model said from the seq `start` on.
+pub fn last_answer(session: &Session, start: u64) -> Result<String> {
+    let (mut end, types) = (session.position().next_seq, ["assistant/message".to_owned()]);
+    while let Some(event) = session.read_back(end, &types, 1)?.pop().filter(|last| last.seq >= start) {
+        match Item::of(&event) {
+            Some(Item::Assistant { text, .. }) if !text.trim().is_empty() => return Ok(text),
+            _ => end = event.seq,
+        }
+    }
+    Ok(String::new())
 }
 
 /// A call on one scrubbed line, such as `read src/main.rs`. It knows arguments, not tools, so it fits a stranger's.
