@@ -6,8 +6,8 @@ use tenon_reply::Answer;
 use tenon_sdk::agent::request_error::{self, Failure};
 use tenon_sdk::llm::{models, types::ModelInfo};
 use tenon_sdk::log::LogEntry;
-use tenon_sdk::messages::{CallConfig, Header};
-use tenon_sdk::{EventData, Next, Result, Session, agent::request, context, prompt::system, tools::runtime};
+use tenon_sdk::messages::CallConfig;
+use tenon_sdk::{EventData, Next, Result, Session, agent::request, context};
 
 /// Asks until an attempt succeeds, or fails with no listener wanting another.
 pub fn model(session: &Session) -> Result<(Answer, CallConfig)> {
@@ -36,15 +36,11 @@ fn prepare(session: &Session) -> Result<CallConfig> {
     let model = models::resolve(&request::intercept(&Next::new(), session, &propose(session, last.as_ref())?)?)?;
     let route = Route::of(&model);
 
-    let config = model.config;
-    let header =
-        Header { system: system::render(session, &config)?, tools: runtime::schemas(session)?, config: config.clone() };
-    let mut entries = vec![LogEntry::RequestHeader(header)];
+    crate::header::log(session, &model.config)?;
     if last.as_ref() != Some(&route) {
-        entries.push(LogEntry::of(&route)?);
+        session.record(&route)?;
     }
-    session.append(&entries, None)?;
-    Ok(config)
+    Ok(model.config)
 }
 
 /// The model in the agent's options, else the one that the session has used, else the user's default.

@@ -4,6 +4,7 @@
 //! take over.
 
 mod ask;
+mod header;
 
 use serde_json::{Value, json};
 use tenon_sdk::agent::pre_step::{self, Admission};
