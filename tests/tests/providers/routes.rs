@@ -135,7 +135,11 @@ fn a_mistake_is_named_with_its_remedy() {
         ),
         (json!({"baseURL": "localhost:8000"}), &[], "starts with http://"),
         (json!({"api": "openai"}), &[], "no plugin speaks `openai`"),
-        (json!({"models": [{"id": "m", "contextWindow": "8k"}]}), &[], "models: invalid type"),
+        (
+            json!({"models": [{"id": "m", "contextWindow": "8k"}]}),
+            &[],
+            "models: invalid type: string \"8k\", expected a whole number",
+        ),
         (json!({"defaults": []}), &[], "must each be a map"),
         (json!({"body": {"messages": []}}), &[], "cannot set `messages`"),
         (json!({"apiKey": API_KEY}), &[], "a key does not belong here"),
@@ -193,4 +197,12 @@ fn the_doctor_says_what_is_wrong_and_how_to_mend_it() {
     let open = Tenon::with_model(&model);
     std::fs::set_permissions(open.home(), std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
     fails(&open, "chmod 700");
+}
+
+#[test]
+fn the_environments_proxy_is_used() {
+    let proxy = agreeable();
+    let tenon = machine(json!({"r": route(&proxy, Protocol::Chat, json!({"baseURL": "http://model.test/v1"}))}));
+    turn(&tenon.env("HTTP_PROXY", proxy.origin()), &[]).success();
+    assert_eq!(proxy.request(0).path, "http://model.test/v1/chat/completions");
 }

@@ -15,6 +15,7 @@ const FAILED: &str = "failed";
 
 /// A status, and the words for it.
 type Finding = (&'static str, String);
+type Check<'a> = &'a dyn Fn() -> Result<Vec<Finding>>;
 
 pub struct Doctor;
 
@@ -24,7 +25,7 @@ impl app::Guest for Doctor {
     fn main(options: String) -> Result<u8> {
         let options: Value = serde_json::from_str(&options)?;
         let folders: Value = serde_json::from_str(&plugins::folders()?)?;
-        let checks: [(&str, &dyn Fn() -> Result<Vec<Finding>>); 5] = [
+        let checks: [(&str, Check); 5] = [
             ("home", &|| home(&folders["home"])),
             ("cache", &|| Ok(vec![folder(&folders["cache"])])),
             ("sandbox", &|| Ok(vec![sandbox()])),

@@ -86,8 +86,10 @@ fn list_models(route: Option<&str>, as_json: bool) -> Result<()> {
         let object = |model: &ModelInfo| json!({ "name": name(model), "contextWindow": model.context_window, "images": model.accepts_images, "default": is_default(model) });
         return output::json(&Value::from_iter(found.iter().map(object)));
     }
-    if let (None, [], Err(error)) = (route, &found[..], &default) {
-        return Err(error.clone());
+    match (route, &default) {
+        (None, Err(error)) if found.is_empty() => return Err(error.clone()),
+        (None, Err(error)) => tenon_sdk::warn(format!("there is no default model: {error}")),
+        _ => {}
     }
     let row = |model: &ModelInfo| {
         let notes = [(is_default(model), "default"), (model.accepts_images, "images")];

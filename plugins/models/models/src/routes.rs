@@ -14,6 +14,7 @@ const CATALOG: &str = include_str!("catalog.json");
 /// An adapter writes these from the log, which alone decides what a model sees.
 const RESERVED_FIELDS: [&str; 6] = ["messages", "input", "system", "instructions", "tools", "stream"];
 
+const NUMBER: &str = "a whole number, without quotes";
 /// Keys of a route that stand for one under `defaults`.
 const DEFAULTS: [(&str, &str); 7] = [
     ("contextWindow", "contextWindow"),
@@ -198,7 +199,11 @@ fn check(id: &str, settings: &Value) -> Result<Route, String> {
         let fails = |(key, value): &(&String, &Value)| Route::deserialize(json!({ *key: value })).is_err();
         let key =
             settings.as_object().and_then(|settings| settings.iter().find(fails)).map(|(key, _)| format!("{key}: "));
-        format!("{}{}", key.unwrap_or_default(), error.to_string().replace(", `id`, `model`", ""))
+        format!(
+            "{}{}",
+            key.unwrap_or_default(),
+            error.to_string().replace(", `id`, `model`", "").replace("u32", NUMBER).replace("u64", NUMBER)
+        )
     })?;
     let models = || route.models.iter().chain([&route.defaults]);
     let reserved = models()
