@@ -24,3 +24,23 @@ diff -u "$demo/project/leap.sh" leap.sh | tail -n +3
 
 printf '\n$ sh check.sh\n'
 sh check.sh
+
+plugins=$(dirname "$tenon")/../wasm32-wasip2/wasm-dev
+cp "$plugins/test_demo_v1.wasm" calendar-1.wasm
+cp "$plugins/test_demo_v2.wasm" calendar-2.wasm
+printf '\nNow a plugin with a mistake in it is installed, and swapped in the middle of a turn.\n'
+printf '\n$ tenon plugin add calendar-1.wasm --yes\n'
+"$tenon" plugin add calendar-1.wasm --yes
+
+task="How many days did February 1900 have?"
+printf '\n$ tenon run "%s" &\n' "$task"
+"$tenon" run --patch "$demo/swap.yml" "$task" &
+running=$!
+until [ -e waiting ]; do
+    kill -0 "$running"
+    sleep 0.1
+done
+printf '\n$ tenon plugin swap calendar calendar-2.wasm\n'
+"$tenon" plugin swap calendar calendar-2.wasm || kill "$running"
+touch swapped
+wait "$running"

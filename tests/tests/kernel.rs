@@ -73,6 +73,7 @@ mod main_job {
         demo.arg(binary("tenon")).env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "PATH"));
         let output = Running::start(&mut demo).wait().success();
         assert_has(&output.stdout, &["is scripted", "FAIL: 2000", "+if", "$ sh check.sh\nAll 4 checks pass"]);
+        assert_has(&output.stdout, &["29 days before the swap and 28 after it"]);
     }
 }
 

@@ -1,0 +1,3 @@
+name: calendar
+version: 1.0.0
+description: Says how many days February has
