@@ -79,8 +79,9 @@ impl Composer {
         let patches = patches.iter().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone())).collect();
         // Rows name files in the home by this variable, so it is set and absolute whatever the process was given.
         let home = library.home.root().to_string_lossy().into_owned();
-        let environment =
-            Arc::new(move |name: &str| if name == "TENON_HOME" { Some(home.clone()) } else { std::env::var(name).ok() });
+        let environment = Arc::new(
+            move |name: &str| if name == "TENON_HOME" { Some(home.clone()) } else { std::env::var(name).ok() },
+        );
         Self { library, profile: profile.into(), patches, environment, workspace: None, edits: Vec::new() }
     }
 

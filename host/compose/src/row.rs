@@ -25,6 +25,8 @@ pub struct Row {
     pub disabled: bool,
     pub required: bool,
     pub order: i32,
+    /// If there are any, the row listens only while one of these files exists. A relative path is in the workspace.
+    pub when: Vec<PathBuf>,
     pub limits: Limits,
     /// The realm in which the row provides and finds each isolated interface.
     pub realms: BTreeMap<String, String>,
@@ -45,6 +47,7 @@ impl Row {
             disabled: false,
             required: false,
             order: 0,
+            when: Vec::new(),
             limits: Limits::default(),
             realms: BTreeMap::new(),
             restrict: BTreeMap::new(),

@@ -95,7 +95,7 @@ impl Dispatch<'_> {
     }
 
     fn listeners(&self) -> Vec<Arc<Mount>> {
-        self.frame.kernel.tree().listeners(self.scope.level, &self.route.interface).cloned().collect()
+        self.frame.kernel.tree().listeners(&self.scope, &self.route.interface).cloned().collect()
     }
 
     async fn call(&self, callee: Arc<Mount>, caller: &Arc<Mount>, arguments: Payload) -> Result<Payload> {
@@ -133,7 +133,7 @@ impl Dispatch<'_> {
                     .map_err(|denial| Error::denied(&mount.row.id, denial))?;
                 let tree = self.frame.kernel.tree();
                 let default = tree.default_of(self.scope.level, interface);
-                let chain = tree.listeners(self.scope.level, interface).chain(default).cloned().collect();
+                let chain = tree.listeners(&self.scope, interface).chain(default).cloned().collect();
                 Rest {
                     interface: interface.clone(),
                     chain,

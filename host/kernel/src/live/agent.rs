@@ -1,10 +1,11 @@
 //! A session in the tree: its log, its job, and the effects that rows have in its scope.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tenon_log::TypeFilter;
+use tokio::sync::{Notify, watch};
 use tokio_util::task::TaskTracker;
 use wasmtime::component::Val;
 
@@ -31,6 +32,13 @@ pub struct Agent {
     parts: Mutex<Option<HashMap<u64, Arc<Part>>>>,
     /// Listeners have been told of every event before this seq.
     announced: Mutex<u64>,
+    followers: Mutex<Vec<Weak<Follower>>>,
+}
+
+/// Is woken by events of its types, and by no others.
+pub(crate) struct Follower {
+    pub types: TypeFilter,
+    pub news: Notify,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -45,6 +53,7 @@ impl Agent {
     pub(super) fn new(kernel: &Arc<Kernel>, log: Arc<tenon_log::Session>, level: Level) -> Arc<Self> {
         Arc::new(Self {
             announced: Mutex::new(log.next_seq()),
+            followers: Mutex::default(),
             log,
             kernel: kernel.clone(),
             serial: crate::serial(),
@@ -84,11 +93,23 @@ impl Agent {
         *self.shelf.write() = Shelf::default();
     }
 
+    pub(crate) fn follower(&self, types: TypeFilter) -> Arc<Follower> {
+        let (follower, mut followers) = (Arc::new(Follower { types, news: Notify::new() }), self.followers.lock());
+        followers.retain(|earlier| earlier.strong_count() > 0);
+        followers.push(Arc::downgrade(&follower));
+        follower
+    }
+
     /// Tells listeners of new events. Whatever appends to the log calls this afterwards.
     pub(crate) fn announce(self: &Arc<Self>) {
         let mut announced = self.announced.lock();
         let first = std::mem::replace(&mut *announced, self.log.next_seq());
-        for listener in self.kernel.tree().listeners(self.level, SESSION_EVENT) {
+        for follower in self.followers.lock().iter().filter_map(Weak::upgrade) {
+            if self.log.has_since(first, &follower.types) {
+                follower.news.notify_waiters();
+            }
+        }
+        for listener in self.kernel.tree().listeners(&Scope::of(self), SESSION_EVENT) {
             if self.log.has_since(first, &listener.events) {
                 mailbox::follow(self, &listener.row, first);
             }

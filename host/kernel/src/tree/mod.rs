@@ -12,7 +12,10 @@ mod registry;
 mod report;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
+
+use crate::call::Scope;
 
 pub(crate) use layer::{Layer, State};
 pub use mount::Stats;
@@ -60,8 +63,13 @@ impl Tree {
         self.chain(level).rev().find_map(|layer| layer.provider(waterfall, ""))
     }
 
-    pub fn listeners<'a>(&'a self, level: Level, interface: &'a str) -> impl Iterator<Item = &'a Arc<Mount>> {
-        self.chain(level).filter_map(move |layer| layer.listeners.get(interface)).flatten()
+    pub fn listeners<'a>(&'a self, scope: &'a Scope, interface: &'a str) -> impl Iterator<Item = &'a Arc<Mount>> {
+        let workspace = Path::new(scope.agent.as_ref().map_or("", |agent| &agent.log.info().cwd));
+        let all = self.chain(scope.level).filter_map(move |layer| layer.listeners.get(interface)).flatten();
+        all.filter(move |mount| {
+            let files = &mount.spec().when;
+            files.is_empty() || files.iter().any(|file| workspace.join(file).exists())
+        })
     }
 
     /// The version that serves this row now, unless the row has been unloaded.

@@ -90,12 +90,13 @@ impl Shelf {
         }
     }
 
-    fn hide(&self, kind: &str, inherited: &mut BTreeMap<String, Entry>) {
+    fn hide(&self, kind: &str, entries: &mut BTreeMap<String, Entry>, is_inherited: impl Fn(&Entry) -> bool) {
         for (_, _, Restriction { allow, deny }) in
             self.restrictions.iter().filter(|(_, restricted, _)| restricted == kind)
         {
-            inherited
-                .retain(|name, _| !deny.contains(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name)));
+            let passes =
+                |name: &String| !deny.contains(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name));
+            entries.retain(|name, entry| !is_inherited(entry) || passes(name));
         }
     }
 
@@ -122,9 +123,13 @@ impl Tree {
     pub fn entries(&self, scope: &Scope, kind: &str, only: Option<&str>) -> BTreeMap<String, Entry> {
         let mut visible = BTreeMap::new();
         self.each_shelf(scope, |shelf| {
-            shelf.hide(kind, &mut visible);
+            shelf.hide(kind, &mut visible, |_| true);
             shelf.show(self, kind, only, &mut visible);
         });
+        // A row outside a preset does not get past its restrictions by publishing to one session.
+        if let Some(preset) = self.layers.get(&scope.level) {
+            preset.declared.hide(kind, &mut visible, |entry| entry.owner.row.level != scope.level);
+        }
         visible
     }
 
