@@ -7,6 +7,7 @@ export PATH := $(TENON_TOOLS)/tests/bin:$(PATH)
 
 GUESTS := --manifest-path plugins/Cargo.toml --target-dir $(TARGET)
 WASM := $(GUESTS) --target wasm32-wasip2 --profile wasm-dev
+ENGINE := --manifest-path plugins/engine/Cargo.toml --target-dir $(TARGET) --target wasm32-wasip2 --profile engine
 # `make plugins P="tool-fs tool-bash"` builds only those.
 PLUGINS := $(if $(P),$(addprefix -p tenon-,$(P)),--workspace --keep-going)
 # Only the plugin crates that have unit tests are also built natively.
@@ -22,8 +23,14 @@ OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"'
 build: plugins
 	cargo build --workspace
 
-plugins: wasm-target
+plugins: wasm-target $(if $(P),,engine)
 	cargo build $(WASM) $(PLUGINS)
+
+.PHONY: engine
+engine: wasm-target
+	cargo build $(ENGINE)
+	@cd $(TARGET)/wasm32-wasip2 && mkdir -p wasm-dev && \
+		{ cmp -s engine/js_engine.wasm wasm-dev/js_engine.wasm || cp engine/js_engine.wasm wasm-dev; }
 
 demo: build
 	@tests/demo/run.sh $(TARGET)/debug/tenon
@@ -44,14 +51,18 @@ crashes: build
 lint: wasm-target test-tools
 	cargo fmt --all --check
 	cargo fmt --all --check --manifest-path plugins/Cargo.toml
+	cargo fmt --check --manifest-path plugins/engine/Cargo.toml
 	cargo clippy $(WASM) --workspace -- -D warnings
+	cargo clippy $(ENGINE) -- -D warnings
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	tests/lint-kit.sh
+	ruff check --line-length 120 tests/tests/abilities && mypy --strict --cache-dir /dev/null tests/tests/abilities/server.py
 
 format:
 	cargo fmt --all
 	cargo fmt --all --manifest-path plugins/Cargo.toml
+	cargo fmt --manifest-path plugins/engine/Cargo.toml
 
 release: wasm-target
 	cargo build --release --workspace --locked

@@ -13,16 +13,24 @@ tests() {
     system python3 python3
     system shellcheck shellcheck
     system npm npm
+    system tmux tmux
     pypi componentize-py componentize-py==0.25.1
     system ssh openssh-client
     PATH=$PATH:/usr/sbin system sshd openssh-server
     python_with e2b-python e2b==2.68.0
     npm_package pyright-langserver pyright@1.1.414
+    node_at_least 22
+    npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
+    npm_package conformance @modelcontextprotocol/conformance@0.1.16
     pypi pytest pytest==8.4.2
     pypi ruff ruff==0.17.8
     pypi mypy mypy==2.5.0
     npm_package componentize-qjs componentize-qjs@0.5.0
     npm_package tsc typescript@7.1.2
+    node_with acp-node @agentclientprotocol/sdk@2.14.0 ajv@8.21.0 @types/node@20
+    python_over dsh-python-0.2 pydantic==2.14.4 deepseek-harness-sdk==0.2.1rc2
+    python_over dsh-python-0.1 pydantic==2.14.4 deepseek-harness-sdk==0.1.0rc7
+    wheels client-pip 'flit_core>=3.11,<5' pydantic==2.14.4
 }
 
 peers() {
@@ -64,7 +72,35 @@ python_with() {
     [ ! -e "$tools/bin/$1" ] || return 0
     python3 -m venv "$tools/pypi/$2"
     "$tools/pypi/$2/bin/pip" install --quiet --disable-pip-version-check "$2"
-    printf '#!/bin/sh\nexec "%s" "$@"\n' "$tools/pypi/$2/bin/python" >"$tools/bin/$1"
+    script "$1" "exec '$tools/pypi/$2/bin/python'"
+}
+
+# python_over PROGRAM BASE REQUIREMENT: as python_with BASE, and a library without its own dependencies
+python_over() {
+    [ ! -e "$tools/bin/$1" ] || return 0
+    python_with "python-$2" "$2"
+    "$tools/bin/python-$2" -m pip install --quiet --disable-pip-version-check --no-deps --target "$tools/pypi/$3" "$3"
+    script "$1" "PYTHONPATH='$tools/pypi/$3' exec '$tools/bin/python-$2'"
+}
+
+# wheels PROGRAM REQUIREMENT...: a pip that finds these and no others, so that a test needs no network
+wheels() {
+    [ ! -e "$tools/bin/$1" ] || return 0
+    python3 -m venv "$tools/pypi/$1"
+    "$tools/pypi/$1/bin/pip" download --quiet --disable-pip-version-check --dest "$tools/pypi/$1/wheels" "${@:2}"
+    script "$1" "PIP_NO_INDEX=1 PIP_FIND_LINKS='$tools/pypi/$1/wheels' exec '$tools/pypi/$1/bin/pip'"
+}
+
+# node_with PROGRAM PACKAGE@VERSION...: a Node whose scripts find these under NODE_PATH
+node_with() {
+    [ ! -e "$tools/bin/$1" ] || return 0
+    npm install --silent --no-audit --no-fund --prefix "$tools/npm/$1" "${@:2}"
+    script "$1" "NODE_PATH='$tools/npm/$1/node_modules' exec node"
+}
+
+# script PROGRAM COMMAND: a program that runs the command with its arguments
+script() {
+    printf '#!/bin/sh\n%s "$@"\n' "$2" >"$tools/bin/$1"
     chmod +x "$tools/bin/$1"
 }
 

@@ -11,3 +11,6 @@
 - include: shell
 - include: context
 - include: recall
+- include: abilities
+- include: subagents
+- include: code

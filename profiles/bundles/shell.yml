@@ -12,8 +12,8 @@
       # Without it, a default of read-only would be passed over.
       required: true
       grant:
-        listen: [agent/setup]
-        call: [agent/agents]
+        listen: [agent/setup, tools/guard]
+        call: [agent/agents, user/questions]
         read: [agent/options]
         settings: [permission]
         env: [TENON_PERMISSION_MODE]

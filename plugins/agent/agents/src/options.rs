@@ -36,6 +36,9 @@ fn check(options: &Map<String, Value>) -> Result<()> {
         let accepted: &[&str] = match key.as_str() {
             "permission" => &["read-only", "workspace-write", "danger-full-access"],
             "tools" => &["native", "code", "both"],
+            "plan" if !value.is_boolean() => {
+                return Err(invalid(format!("plan is {value}, but must be true or false")));
+            }
             "maxSteps" | "maxTokens" | "timeoutMs" | "maxOutputTokens" => {
                 let most = if key == "maxOutputTokens" { u32::MAX.into() } else { u64::MAX };
                 if value.as_u64().is_none_or(|number| !(1..=most).contains(&number)) {

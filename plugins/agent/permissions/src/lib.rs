@@ -1,20 +1,26 @@
 //! The permission presets as the user and the model see them. The file and command providers enforce them.
 
+mod plan;
+
 use serde_json::{Value, json};
 use tenon_policy::Permission;
 use tenon_sdk::agent::{agents, setup};
-use tenon_sdk::{Entry, Error, Registration, Result, Session, context, lifecycle, prompt, settings, user};
+use tenon_sdk::{Entry, Error, Registration, Result, Session, context, prompt, settings, user};
 
 const CHOICES: &str = "read-only | workspace-write | danger-full-access | network on | network off";
 
 struct Plugin;
-tenon_sdk::export!(Plugin: lifecycle, agent::setup, prompt::fact, user::command);
+tenon_sdk::export_tools!(Plugin: agent::setup, prompt::fact, user::command, tools::guard => plan::Exit; also = entries);
 
-impl lifecycle::Guest for Plugin {
-    fn activate(_config: String) -> Result<Vec<Registration>> {
-        let command = json!({ "description": "Show or change what the agent may do", "hint": CHOICES });
-        Ok(vec![Registration::fact("permissions"), Registration::new("user/command", "permission", command)])
-    }
+fn entries(_config: &str) -> Result<Vec<Registration>> {
+    let command = |name, description: &str, hint: &str| {
+        Registration::new("user/command", name, json!({ "description": description, "hint": hint }))
+    };
+    Ok(vec![
+        Registration::fact("permissions"),
+        command("permission", "Show or change what the agent may do", CHOICES),
+        command("plan", "Have the agent plan, and change nothing until you approve", "[message] | off"),
+    ])
 }
 
 impl setup::Guest for Plugin {
@@ -40,12 +46,15 @@ impl setup::Guest for Plugin {
 
 impl prompt::fact::Guest for Plugin {
     fn describe(_: &Entry, session: &Session) -> Result<Option<String>> {
-        summary(session).map(Some)
+        if plan::is_on(session)? { Ok(Some(plan::guidance(session))) } else { summary(session).map(Some) }
     }
 }
 
 impl user::command::Guest for Plugin {
-    fn run(_: &Entry, session: &Session, input: String) -> Result<String> {
+    fn run(command: &Entry, session: &Session, input: String) -> Result<String> {
+        if command.name() == "plan" {
+            return plan::command(session, input.trim());
+        }
         let change = match input.to_ascii_lowercase().split_whitespace().collect::<Vec<_>>()[..] {
             [] => return Ok(format!("{}\nTo change it: /permission {CHOICES}", summary(session)?)),
             ["network", state @ ("on" | "off")] => json!({ "allowNetwork": state == "on" }),
@@ -53,7 +62,8 @@ impl user::command::Guest for Plugin {
             _ => return Err(Error::invalid("INVALID_PERMISSION", format!("use /permission {CHOICES}"))),
         };
         agents::configure(session, &change.to_string())?;
-        summary(session)
+        Ok(summary(session)?
+            + if plan::is_on(session)? { " Until plan mode ends, nothing can be changed." } else { "" })
     }
 }
 

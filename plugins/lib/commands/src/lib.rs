@@ -34,5 +34,6 @@ pub fn shell_environment(session: &tenon_sdk::Session) -> Vec<(String, String)> 
 pub fn current_rights(session: &tenon_sdk::Session) -> tenon_sdk::Result<String> {
     let options = session.options()?;
     let permission = options.permission.as_deref().unwrap_or(tenon_policy::Permission::default().name());
-    Ok(serde_json::to_string(&(permission, options.allow_network, &options.add_dirs))?)
+    let planning = session.last(tenon_policy::OPTIONS_EVENT)?.is_some_and(|last| tenon_policy::is_planning(&last.data));
+    Ok(serde_json::to_string(&(permission, planning, options.allow_network, &options.add_dirs))?)
 }

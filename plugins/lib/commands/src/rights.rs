@@ -1,6 +1,6 @@
 //! The rights that one program gets: the session's, or wider ones that the user approved.
 
-use tenon_policy::{Permission, Policy};
+use tenon_policy::{PLANNING, Permission, Policy};
 use tenon_sdk::exec::subprocess::Launch;
 use tenon_sdk::user::approval::{self, Request, Verdict};
 use tenon_sdk::{Error, Result, Session, context};
@@ -37,6 +37,9 @@ pub fn authorize(session: &Session, policy: Policy, launch: &Launch) -> Result<(
         return Err(invalid("`sandbox_permissions` needs a `justification` that tells the user why".into()));
     }
     let wanted = escalation.permission.as_str();
+    if policy.planning && wanted != "network" {
+        return Err(Error::denied("SANDBOX_DENIED", PLANNING));
+    }
     let (widened, right, remedy) = match wanted {
         "network" => (policy.clone(), "the network", "--allow-network".into()),
         name => (policy.widened(Permission::parse(name).map_err(invalid)?), name, format!("--permission {name}")),
@@ -112,6 +115,7 @@ pub fn explain(policy: &Policy, errors: &str) -> Option<String> {
     let mut causes = Vec::new();
     if policy.confined() && (shows(FILE_SIGNS) || shows(EITHER_SIGNS)) {
         causes.push(match policy.permission {
+            _ if policy.planning => PLANNING,
             Permission::ReadOnly => {
                 "this session is read-only. To write, retry with sandbox_permissions \"workspace-write\" and a \
                  justification, or the user can pass --permission workspace-write"

@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 
 use tenon_diff::Diff;
-use tenon_policy::{OPTIONS_EVENT, Permission, Places, Policy, denied_by, is_control_file, relative};
+use tenon_policy::{OPTIONS_EVENT, PLANNING, Permission, Places, Policy, denied_by, is_control_file, relative};
 use tenon_sdk::exec::permissions::Escalation;
 use tenon_sdk::exec::{fs, fs_write};
 use tenon_sdk::file_types::{Contents, DirectoryEntry, Expected, FileInfo, Location};
@@ -68,6 +68,9 @@ impl<M: Machine> Access<M> {
     /// `bytes` are the new contents, or none for a removal.
     fn for_writing(session: &Session, path: &str, bytes: Option<&Buffer>, asked: Option<Escalation>) -> Result<Self> {
         let access = Self::new(session, path)?;
+        if access.policy.planning {
+            return Err(Error::denied(DENIED, format!("cannot change {}: {PLANNING}", access.location.path)));
+        }
         let Some(Obstacle { needs, reason, option }) = access.obstacle()? else { return Ok(access) };
         let refusal = format!("cannot change {}: {reason}", access.location.path);
         let enough = |asked: &Escalation| Permission::parse(&asked.permission).is_ok_and(|asked| asked >= needs);

@@ -8,6 +8,9 @@ use serde::Deserialize;
 /// The event whose latest data are a session's options.
 pub const OPTIONS_EVENT: &str = "agent/options";
 
+/// Why nothing is changed in plan mode, for the model.
+pub const PLANNING: &str = "the session is in plan mode, which changes nothing; present a plan with exit_plan_mode";
+
 /// Under the user's home: where keys and tokens are usually kept. Neither read nor written. Here and in
 /// [`PROTECTED`], a directory ends in a slash.
 pub const KEY_STORES: &[&str] = &[
@@ -110,6 +113,7 @@ struct Options {
     permission: Option<String>,
     allow_network: bool,
     add_dirs: Vec<String>,
+    plan: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +121,8 @@ pub struct Policy {
     pub permission: Permission,
     pub places: Places,
     pub add_dirs: Vec<String>,
+    /// Plan mode: read-only whatever permission was chosen, and nobody is asked for a wider one.
+    pub planning: bool,
     allow_network: bool,
 }
 
@@ -125,10 +131,12 @@ impl Policy {
     pub fn new(options: Option<&str>, places: Places) -> Result<Self, String> {
         let options: Options = serde_json::from_str(options.unwrap_or("{}"))
             .map_err(|error| format!("the session's permission options are malformed: {error}"))?;
+        let chosen = options.permission.as_deref().map_or(Ok(Permission::default()), Permission::parse)?;
         Ok(Self {
-            permission: options.permission.as_deref().map_or(Ok(Permission::default()), Permission::parse)?,
+            permission: if options.plan { Permission::ReadOnly } else { chosen },
+            planning: options.plan,
             add_dirs: options.add_dirs.iter().map(|dir| places.absolute(dir)).collect(),
-            allow_network: options.allow_network,
+            allow_network: options.allow_network || chosen == Permission::DangerFullAccess,
             places,
         })
     }
@@ -169,6 +177,11 @@ impl Policy {
     fn projects(&self) -> impl Iterator<Item = &String> {
         [&self.places.workspace].into_iter().chain(&self.add_dirs)
     }
+}
+
+/// Whether these options, as for [`Policy::new`], put a session in plan mode.
+pub fn is_planning(options: &str) -> bool {
+    serde_json::from_str::<Options>(options).is_ok_and(|options| options.plan)
 }
 
 /// Whether a path below a workspace directory controls git or tenon there, or in a project nested in it.

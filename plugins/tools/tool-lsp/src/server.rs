@@ -64,8 +64,7 @@ pub struct Server<'a> {
 impl<'a> Server<'a> {
     /// The running server or a new one, and whether it is new. The caller holds the lock `name`.
     pub fn get(session: &Session, name: &'a str, settings: &'a Settings, workspace: &str) -> Result<(Self, bool)> {
-        let options = session.options()?;
-        let started_with = json!([settings, options.permission, options.allow_network, options.add_dirs]).to_string();
+        let started_with = json!([settings, tenon_commands::current_rights(session)?]).to_string();
         if let Some(kept) = keep::get(Scope::Session, name)? {
             keep::put(Scope::Session, name, None, None)?;
             let (state, process) = (kept.value.parse::<State>()?, kept.value.get::<Process>(0)?);
