@@ -13,6 +13,8 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 const TARGET: &str = "wasm32-wasip2";
+const PLUGIN_WORKSPACES: [(&str, &[&str]); 2] =
+    [("plugins", &["--exclude", "tenon-test-*", "--profile", "wasm"]), ("plugins/engine", &["--profile", "engine"])];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -42,7 +44,7 @@ fn embed() -> Result<()> {
         return Ok(());
     }
     let (root, out) = (Path::new("../..").canonicalize()?, PathBuf::from(env::var("OUT_DIR")?));
-    for input in ["host/pack", "plugins", "profiles", "wit"] {
+    for input in ["host/cli/rare-code.ld", "host/pack", "plugins", "profiles", "wit"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     check_target()?;
@@ -50,14 +52,24 @@ fn embed() -> Result<()> {
     let target_root = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?;
 
     let mut code = String::from("static PLUGINS: &[(&str, Packed)] = &[\n");
-    let components = build_plugins(&root, target_root)?;
-    let (folder, hashes) = pack(&root, target_root, &components)?;
-    for (path, sha256) in components.iter().zip(hashes.lines()) {
-        let name = path.file_stem().unwrap_or_default();
-        let [component, compiled] = ["component", "compiled"].map(|part| folder.join(sha256).with_extension(part));
-        let parts = format!("component: include_bytes!({component:?}), compiled: include_bytes!({compiled:?})");
-        writeln!(code, "({name:?}, Packed {{ sha256: {sha256:?}, {parts} }}),")?;
+    let mut components = Vec::new();
+    for (workspace, options) in PLUGIN_WORKSPACES {
+        components.extend(build_plugins(&root.join(workspace), options, target_root)?);
     }
+    let (folder, hashes) = pack(&root, target_root, &components)?;
+    // One block, or the names between the plugins would bring their pages into memory at each start.
+    let mut block = Vec::new();
+    for (path, sha256) in components.iter().zip(hashes.lines()) {
+        write!(code, "({:?}, Packed {{ sha256: {sha256:?}", path.file_stem().unwrap_or_default())?;
+        for part in ["component", "compiled"] {
+            let bytes = fs::read(folder.join(sha256).with_extension(part))?;
+            write!(code, ", {part}: BLOCK.split_at({}).1.split_at({}).0", block.len(), bytes.len())?;
+            block.extend(bytes);
+        }
+        code.push_str(" }),\n");
+    }
+    fs::write(out.join("plugins.bin"), &block)?;
+    code.insert_str(0, &format!("static BLOCK: [u8; {}] = *include_bytes!(\"plugins.bin\");\n", block.len()));
     code.push_str("];\nconst PROFILES: &[(&str, &str)] = &[\n");
     let profiles = root.join("profiles");
     for path in files_under(&profiles)?.iter().filter(|path| path.extension().is_some_and(|kind| kind == "yml")) {
@@ -65,6 +77,9 @@ fn embed() -> Result<()> {
     }
     fs::write(out.join("shipped.rs"), code + "];\n")?;
     println!("cargo::rustc-cfg=embedded");
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        println!("cargo::rustc-link-arg-bins=-T{}", root.join("host/cli/rare-code.ld").display());
+    }
     Ok(())
 }
 
@@ -110,9 +125,9 @@ fn pack(root: &Path, target_root: &Path, components: &[PathBuf]) -> Result<(Path
 }
 
 /// The components that cargo says it made, so that a removed plugin's old file is not among them.
-fn build_plugins(root: &Path, target_root: &Path) -> Result<Vec<PathBuf>> {
-    let mut cargo = cargo(&root.join("plugins"), target_root)?;
-    cargo.args(["--exclude", "tenon-test-*", "--profile", "wasm", "--target", TARGET]);
+fn build_plugins(workspace: &Path, options: &[&str], target_root: &Path) -> Result<Vec<PathBuf>> {
+    let mut cargo = cargo(workspace, target_root)?;
+    cargo.args(options).args(["--target", TARGET]);
     cargo.args(["--message-format", "json-render-diagnostics"]);
     let built = cargo.output()?;
     if !built.status.success() {

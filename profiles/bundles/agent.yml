@@ -4,9 +4,9 @@
       plugin: agents
       grant:
         provide: [agent/agents, agent/claims, agent/inbox]
-        call: [agent/setup, host/jobs, host/sessions, llm/models, user/command]
+        call: [agent/setup, agent/subagents, host/jobs, host/sessions, llm/models, user/command]
         append: [agent/inbox/spliced, agent/options, command/*]
-        read: [agent/inbox/spliced, agent/options]
+        read: [agent/inbox/spliced, agent/options, subagent/started]
     - id: agent-loop
       plugin: agent-loop
       grant:

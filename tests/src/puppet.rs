@@ -44,7 +44,13 @@ impl Puppet {
         if self.run.is_none() {
             self.start(&[]);
         }
-        self.replies.send(Reply::call(tool, arguments)).unwrap();
+        self.reply(Reply::call(tool, arguments))
+    }
+
+    /// Gives any reply, and returns the last result in the next request, which may be another session's.
+    #[track_caller]
+    pub fn reply(&mut self, reply: Reply) -> String {
+        self.replies.send(reply).unwrap();
         self.next_request()
     }
 

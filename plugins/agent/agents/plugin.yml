@@ -1,4 +1,4 @@
 name: agents
 version: 0.1.0
 description: Starts and resumes agents, and keeps the messages that wait for them
-optional: [llm/models]
+optional: [agent/subagents, llm/models]

@@ -1,4 +1,4 @@
 name: headless
 version: 0.1.0
 description: Runs one task and prints the answer
-optional: [agent/usage, llm/setup]
+optional: [agent/subagents, agent/usage, llm/setup]

@@ -12,6 +12,8 @@ const BYTES_PER_TOKEN: u64 = 4;
 const ROUTE: &str = "request/context";
 /// Events that have the `usage` of a reply: the model's messages, and the side requests of shipped plugins.
 const REPLIES: [&str; 3] = ["assistant/message", "compaction/end", "session/title"];
+/// It has the `usage` and `cost` of some replies to a subagent.
+const DELEGATED: &str = "subagent/usage";
 const LEDGER: &str = "ledger";
 
 struct Plugin;
@@ -38,7 +40,7 @@ impl usage::Guest for Plugin {
             Ok(Some(ledger)) => ledger,
             _ => Ledger::open(session)?,
         };
-        let types = Vec::from_iter(REPLIES.into_iter().chain([ROUTE, "turn/start"]).map(String::from));
+        let types = Vec::from_iter(REPLIES.into_iter().chain([ROUTE, DELEGATED, "turn/start"]).map(String::from));
         while let events @ [.., last] = &*session.read(ledger.next_seq, &types, 256)? {
             events.iter().for_each(|event| ledger.enter(event));
             ledger.next_seq = last.seq + 1;
@@ -113,9 +115,12 @@ impl Ledger {
             "turn/start" => self.spending.turn = nothing(),
             _ => {
                 let Some(usage) = usage_in(event) else { return };
-                let cost = self.price.as_ref().map(|price| cost(&usage, price));
-                add(&mut self.spending.session, &usage, cost);
-                add(&mut self.spending.turn, &usage, cost);
+                let (replies, cost) = match &*event.type_ {
+                    DELEGATED => (0, event.parse::<Value>().ok().and_then(|data| data["cost"].as_f64())),
+                    _ => (1, self.price.as_ref().map(|price| cost(&usage, price))),
+                };
+                add(&mut self.spending.session, replies, &usage, cost);
+                add(&mut self.spending.turn, replies, &usage, cost);
             }
         }
     }
@@ -133,9 +138,9 @@ fn cost(usage: &Usage, price: &Value) -> f64 {
     parts.iter().map(|(key, tokens)| rate(key) * *tokens as f64).sum::<f64>() / 1e6
 }
 
-fn add(tally: &mut Tally, usage: &Usage, cost: Option<f64>) {
+fn add(tally: &mut Tally, replies: u64, usage: &Usage, cost: Option<f64>) {
     for (sum, count) in [
-        (&mut tally.replies, 1),
+        (&mut tally.replies, replies),
         (&mut tally.input_tokens, usage.input_tokens),
         (&mut tally.output_tokens, usage.output_tokens),
         (&mut tally.cache_read_tokens, usage.cache_read_tokens),

@@ -5,12 +5,14 @@
 mod progress;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tenon_front::{Ending, Item, Launch, output::complain, text::scrub};
-use tenon_sdk::agent::{agents, types::Delivery};
+use tenon_sdk::agent::{agents, subagents, types::Delivery};
 use tenon_sdk::log::Event;
 use tenon_sdk::messages::Block;
 use tenon_sdk::stdio::{self, StandardStream};
 use tenon_sdk::tasks::{self, Deadline};
+use tenon_sdk::types::Signal;
 use tenon_sdk::{Error, ErrorKind, Parcel, Result, Scope, Session, app, context, keep};
 
 use progress::Progress;
@@ -111,7 +113,7 @@ impl Run {
         }
     }
 
-    /// Shows the log until the agent is idle.
+    /// Shows the log until the agent is idle, and no subagent can wake it.
     fn follow(&mut self) -> Result<()> {
         let mut progress = if self.state.json { None } else { Progress::on_terminal() };
         let types: &[&str] = match &progress {
@@ -119,13 +121,19 @@ impl Run {
             Some(_) => &Item::TYPES,
             None => &["turn/end"],
         };
-        let feed = self.session.follow(self.state.shown, &Vec::from_iter(types.iter().map(|name| name.to_string())))?;
-        let ready = feed.ready();
+        let types = Vec::from_iter(types.iter().map(|name| name.to_string()));
+        let mut feed = self.session.follow(self.state.shown, &types)?;
+        let (mut signals, mut settled) = (vec![feed.ready()], false);
         loop {
-            if let Some(progress) = &mut progress {
-                while tasks::wait(&[&ready], Some(progress::TICK_MS))?.is_none() {
-                    progress.show(&[])?;
-                }
+            let tick = progress.as_ref().map(|_| progress::TICK_MS);
+            let Some(ready) = tasks::wait(&Vec::from_iter(&signals), tick)? else {
+                progress.as_mut().map_or(Ok(()), |progress| progress.show(&[]))?;
+                continue;
+            };
+            if ready > 0 {
+                // A new feed says at once where things stand.
+                feed = self.session.follow(self.state.shown, &types)?;
+                signals = vec![feed.ready()];
             }
             let update = feed.read(4096)?;
             if let Some(progress) = &mut progress {
@@ -134,19 +142,31 @@ impl Run {
                 print(&json_lines(&update.events))?;
             }
             self.state.shown = update.events.last().map_or(self.state.shown, |event| event.seq + 1);
-            if update.idle {
-                if let Some(progress) = &mut progress {
-                    progress.sum_up(&self.session, self.state.start)?;
-                }
-                return Ok(());
+            if !update.idle {
+                continue;
             }
+            if settled {
+                return progress.map_or(Ok(()), |mut progress| progress.sum_up(&self.session, self.state.start));
+            }
+            let outstanding = self.outstanding()?;
+            settled = outstanding.is_empty();
+            if settled {
+                // The last subagent may have ended, and been answered, since that read.
+                feed = self.session.follow(self.state.shown, &types)?;
+            }
+            signals = [feed.ready()].into_iter().chain(outstanding).collect();
         }
     }
 
     fn conclude(self) -> Result<u8> {
-        let ending = self.session.last("turn/end")?.filter(|event| event.seq >= self.state.start);
-        let (answer, ending) = match (ending.as_ref().and_then(Item::of), &self.state.command_answer) {
-            (Some(Item::End(ending)), _) => (self.last_answer()?, ending),
+        let end = self.last_own("turn/end")?;
+        let unread = end.as_ref().map_or(Ok(false), |end| self.left_unread(end))?;
+        let (answer, ending) = match (end.as_ref().and_then(Item::of), &self.state.command_answer) {
+            (Some(Item::End(Ending::Completed)), _) if unread => {
+                let cause = "the budget was used up before the agent heard from its subagents; continue the session";
+                (String::new(), Ending::Failed(cause.into()))
+            }
+            (Some(Item::End(ending)), _) => (tenon_front::last_answer(&self.session, self.state.start)?, ending),
             (_, Some(answer)) => (answer.clone(), Ending::Completed),
             _ => (String::new(), Ending::Failed("the agent stopped without taking a turn".into())),
         };
@@ -161,18 +181,26 @@ impl Run {
         }
     }
 
-    /// The last thing that the model said in this run.
-    fn last_answer(&self) -> Result<String> {
-        let (mut end, types) = (self.session.position().next_seq, ["assistant/message".to_owned()]);
-        while let Some(event) =
-            self.session.read_back(end, &types, 1)?.pop().filter(|last| last.seq >= self.state.start)
-        {
-            match Item::of(&event) {
-                Some(Item::Assistant { text, .. }) if !text.trim().is_empty() => return Ok(text),
-                _ => end = event.seq,
-            }
+    /// What to wait for while the agent is idle: the subagents that will wake it.
+    fn outstanding(&self) -> Result<Vec<Signal>> {
+        if self.last_own("subagent/started")?.is_none() {
+            return Ok(Vec::new());
         }
-        Ok(String::new())
+        let went_well = |end| matches!(Item::of(&end), Some(Item::End(Ending::Completed)));
+        if !self.last_own("turn/end")?.is_none_or(went_well) {
+            subagents::stop(&self.session, None)?;
+        }
+        subagents::outstanding(&self.session)
+    }
+
+    /// Whether a subagent finished after the last turn. It wakes no agent whose budget is used up.
+    fn left_unread(&self, end: &Event) -> Result<bool> {
+        let later = self.session.read(end.seq, &["subagent/finished".into()], u32::MAX)?;
+        Ok(later.iter().any(|event| event.parse::<Value>().is_ok_and(|data| data["stopReason"] != "aborted")))
+    }
+
+    fn last_own(&self, kind: &str) -> Result<Option<Event>> {
+        Ok(self.session.last(kind)?.filter(|event| event.seq >= self.state.start))
     }
 }
 

@@ -66,7 +66,9 @@ impl app::Guest for SessionCommand {
             "import" => import::run(&options),
             "verify" => verify(&options),
             "replay" => replay::run(&options),
-            "delete" => each(&options.ids, |id| sessions::delete(id).and_then(|()| print(&format!("Deleted {id}\n")))),
+            "delete" => each(&options.ids, |id| {
+                tenon_front::delete_session(id).and_then(|()| print(&format!("Deleted {id}\n")))
+            }),
             other => Err(format!("there is no command `session {other}`").into()),
         };
         Ok(match outcome {

@@ -1,6 +1,7 @@
 //! What front ends share: opening the session that a command line asks for, reading events as things to show, and
 //! making text from models and tools safe to show.
 
+mod deletion;
 mod envelope;
 pub mod image;
 mod item;
@@ -12,6 +13,7 @@ mod short_id;
 pub mod text;
 mod workspace;
 
+pub use deletion::delete_session;
 pub use envelope::{event_json, header_json};
 pub use item::{Ending, Item, last_answer, summarize_call};
 pub use launch::{Launch, Opened};

@@ -55,7 +55,7 @@ impl Caller {
 pub struct Definition {
     /// As registered.
     pub name: String,
-    description: String,
+    pub description: String,
     pub parameters: Value,
     parameters_text: String,
     pub output: Option<Value>,
@@ -86,15 +86,26 @@ impl Deref for Tool {
 }
 
 pub fn schemas(mode: Mode) -> Result<Vec<ToolSchema>> {
+    static DECLARED: [RegistryCache<String>; 2] = [RegistryCache::new(), RegistryCache::new()];
     let catalog = CATALOG.get(read_registry);
     if mode != Mode::Native && !catalog.values().any(|tool| tool.runs_code) {
         let message = "no tool here runs code; use `--tools native`, or enable a plugin that has such a tool";
         return Err(Error::unavailable("NO_CODE_RUNTIME", message));
     }
+    let declare = || {
+        let catalog = CATALOG.get(read_registry);
+        let callable = catalog.values().map(|tool| &**tool).filter(|tool| Caller::Program.reaches(tool));
+        crate::declarations::declare(callable, mode == Mode::Code)
+    };
     let offered = catalog.iter().filter(|(_, tool)| Caller::Model(mode).reaches(tool));
     let schemas = offered.map(|(name, tool)| ToolSchema {
         name: name.clone(),
-        description: tool.description.clone(),
+        description: match tool.runs_code {
+            true => {
+                tool.description.replace("{{declarations}}", &DECLARED[usize::from(mode == Mode::Code)].get(declare))
+            }
+            false => tool.description.clone(),
+        },
         parameters: tool.parameters_text.clone(),
     });
     Ok(schemas.collect())

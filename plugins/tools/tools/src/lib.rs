@@ -2,6 +2,7 @@
 //! `step` schedules the calls of a step and logs them.
 
 mod catalog;
+mod declarations;
 mod pipeline;
 mod plain;
 mod step;

@@ -55,12 +55,26 @@ pub fn review(session: &Session, call: &Call, outcome: Outcome) -> Outcome {
 pub fn check_value(tool: &Tool, outcome: Outcome) -> Outcome {
     let (Some(schema), Some(value), None) = (&tool.output, &outcome.value, &outcome.error) else { return outcome };
     let value = serde_json::from_str(value).map_err(Error::from);
-    let cause = match value.and_then(|value| violations(tool, schema, &value)) {
-        Ok(violations) if violations.is_empty() => return outcome,
-        Ok(violations) => violations.join("; "),
+    let cause = match value.and_then(|value| conform(tool, schema, value)) {
+        Ok(Ok(value)) => return Outcome { value: Some(value.to_string()), ..outcome },
+        Ok(Err(violations)) => violations.join("; "),
         Err(error) => error.message,
     };
     Outcome { contexts: outcome.contexts, ..invalid_output(&tool.name, &cause) }
+}
+
+/// The value, without its nulls if the schema has no place for them; or else its violations.
+fn conform(tool: &Tool, schema: &Value, value: Value) -> Result<Result<Value, Vec<String>>> {
+    if is_plainly_valid(schema, &value) {
+        return Ok(Ok(value));
+    }
+    let mut without_nulls = value.clone();
+    tool::drop_nulls(&mut without_nulls);
+    let found = violations(tool, schema, &without_nulls)?;
+    if found.is_empty() {
+        return Ok(Ok(without_nulls));
+    }
+    Ok(if without_nulls != value && violations(tool, schema, &value)?.is_empty() { Ok(value) } else { Err(found) })
 }
 
 pub fn invalid_output(name: &str, cause: &str) -> Outcome {
@@ -77,13 +91,7 @@ pub fn not_run(error: Error) -> Error {
 }
 
 fn validate_arguments(tool: &Tool, arguments: &Value) -> Result<()> {
-    let mut without_nulls = arguments.clone();
-    tool::drop_nulls(&mut without_nulls);
-    let check = |arguments| violations(tool, &tool.parameters, arguments).map_err(not_run);
-    let found = check(&without_nulls)?;
-    if found.is_empty() || without_nulls != *arguments && check(arguments)?.is_empty() {
-        return Ok(());
-    }
+    let Err(found) = conform(tool, &tool.parameters, arguments.clone()).map_err(not_run)? else { return Ok(()) };
     Err(Error::invalid("INVALID_ARGS", format!("invalid arguments for {}:\n- {}", tool.name, found.join("\n- "))))
 }
 
