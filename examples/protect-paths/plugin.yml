@@ -1,6 +1,7 @@
 name: protect-paths
 version: 0.1.0
 description: Keeps the file tools from changing files with certain names
+required: true
 config:
   type: object
   additionalProperties: false

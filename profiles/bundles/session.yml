@@ -4,6 +4,7 @@
       plugin: session-command
       required: true
       order: -2147483648
+      config: { frontEndTools: [ask_user_question] }
       grant:
         provide: [host/app, llm/adapter, llm/route]
         call: [agent/agents, agent/inbox, exec/rewind, host/jobs, host/sessions, host/stdio]
@@ -16,4 +17,5 @@
           - tools/post-execute
           - tools/pre-execute
         read: ["*"]
+        restrict: [tools/tool]
         dirs: [{ read: / }]

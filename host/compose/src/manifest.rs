@@ -25,6 +25,8 @@ pub struct Manifest {
     pub description: String,
     /// The part of its grant that cannot be read from its imports.
     pub asks: Grant,
+    /// Whether its row should be `required`, as a policy's should.
+    pub required: bool,
     /// A JSON Schema for the row's `config`.
     pub config: Option<Value>,
     /// The event types that it follows.

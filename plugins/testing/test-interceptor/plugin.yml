@@ -6,3 +6,4 @@ config:
   required: [tag]
   properties:
     tag: { type: string }
+required: true

@@ -166,3 +166,13 @@ fn rollback_needs_no_running_tenon_and_the_home_keeps_two_versions() {
     tenon.run(&["plugin", "remove", "mine"]).success();
     assert_eq!(files(), 0);
 }
+
+#[test]
+fn tenon_does_not_start_without_an_installed_policy() {
+    let tenon = Tenon::new();
+    let added = ["plugin", "add", &plugin("test-interceptor"), "--config", "{tag: a}", "--yes"];
+    tenon.run(&added).success().prints("It is a policy");
+    fs::remove_dir_all(tenon.home().join("plugins")).unwrap();
+    let refused = tenon.run(&["run", "Hello"]).exits(1).says("cannot be read").stderr;
+    assert!(!refused.contains("runs without it"), "{refused}");
+}

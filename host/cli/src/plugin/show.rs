@@ -50,6 +50,11 @@ pub fn review(review: &Review) -> String {
     };
     [
         heading(review),
+        if review.required {
+            "It is a policy: if it fails to load, tenon does not start\n".into()
+        } else {
+            String::new()
+        },
         section("It offers", &review.offers),
         section("It needs", &review.needs),
         section("Its config takes", settings),

@@ -132,6 +132,9 @@ impl Kernel {
             );
             return Err(Error::new(Kind::Conflict, "ROW_EXISTS", message));
         }
+        if review.required && !keys.iter().any(|(key, _)| *key == "required") {
+            keys.push(("required", json!(true)));
+        }
         keys.extend((!review.asks.is_empty()).then(|| ("grant", literal(&json!(review.asks)))));
         self.install(component, &review, &id, file, keys, Change::Insert).await
     }

@@ -18,6 +18,8 @@ pub struct Review {
     pub description: String,
     pub sha256: String,
     pub bytes: usize,
+    /// Whether tenon would refuse to start without it.
+    pub required: bool,
     /// The interfaces that it exports, and the services that it cannot start without.
     pub offers: Vec<String>,
     pub needs: Vec<String>,
@@ -41,6 +43,7 @@ impl Kernel {
         Ok(Review {
             sha256: hex::encode(Sha256::digest(component)),
             bytes: component.len(),
+            required: contract.manifest.required,
             offers: contract.exports.keys().filter(|name| *name != LIFECYCLE && *name != WORKER).cloned().collect(),
             needs: contract.needs().map(String::from).collect(),
             asks: wanted.without(&composition.baseline),

@@ -31,7 +31,9 @@ impl Rig {
         files.patch(patch);
         let home = Home::open(&files.home(), &target_dir().join("test-cache")).unwrap();
         let library = Library { home: home.clone(), shipped: ShippedFiles::Directory(repository().join("profiles")) };
-        let composer = Arc::new(Composer::new(library, "driven", &[]).with_environment(|_| None));
+        let root = home.root().display().to_string();
+        let only_home = move |name: &str| (name == "TENON_HOME").then(|| root.clone());
+        let composer = Arc::new(Composer::new(library, "driven", &[]).with_environment(only_home));
         let boot = Boot {
             composition: composer.compose().unwrap(),
             settings: Arc::new(Settings::open(home.settings()).unwrap()),

@@ -1,41 +1,12 @@
 //! `list` and `search`.
 
-use serde::Serialize;
 use tenon_front::text::one_line;
+use tenon_front::{Found, Listed};
 use tenon_sdk::Result;
 use tenon_sdk::sessions::{self, Query, Summary};
 
 use crate::Options;
 use crate::output::{self, age, note, print, table};
-
-/// A session in `--json` output.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Listed<'a> {
-    id: &'a str,
-    title: Option<&'a str>,
-    cwd: &'a str,
-    created_at: u64,
-    updated_at: u64,
-    events: u64,
-    parent_session: Option<&'a str>,
-    delegation_depth: u32,
-}
-
-impl<'a> From<&'a Summary> for Listed<'a> {
-    fn from(Summary { info, title, updated_at, events, .. }: &'a Summary) -> Self {
-        Self {
-            id: &info.id,
-            title: title.as_deref(),
-            cwd: &info.cwd,
-            created_at: info.created_at,
-            updated_at: *updated_at,
-            events: *events,
-            parent_session: info.parent.as_deref(),
-            delegation_depth: info.depth,
-        }
-    }
-}
 
 /// Names new sessions, in a form that a script can take.
 pub fn announce(sessions: &[Summary], as_json: bool) -> Result<()> {
@@ -65,14 +36,6 @@ pub fn list(options: &Options) -> Result<u8> {
 }
 
 pub fn search(options: &Options) -> Result<u8> {
-    #[derive(Serialize)]
-    struct Found<'a> {
-        session: Listed<'a>,
-        seq: u64,
-        time: u64,
-        r#type: &'a str,
-        snippet: &'a str,
-    }
     let max = options.limit.unwrap_or(20);
     let per_session = if options.ids.is_empty() { 3 } else { u32::MAX };
     let query = Query {
@@ -86,13 +49,7 @@ pub fn search(options: &Options) -> Result<u8> {
     let has_more = hits.len() > max as usize;
     hits.truncate(max as usize);
     if options.json {
-        let found = hits.iter().map(|hit| Found {
-            session: (&hit.session).into(),
-            seq: hit.seq,
-            time: hit.time,
-            r#type: &hit.type_,
-            snippet: &hit.snippet,
-        });
+        let found = hits.iter().map(Found::from);
         return output::json(&Vec::from_iter(found)).map(|()| 0);
     }
     let mut text = String::new();

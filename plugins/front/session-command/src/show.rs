@@ -6,9 +6,9 @@ use tenon_front::{Ending, Item, event_json, summarize_call};
 use tenon_sdk::stdio::{self, StandardStream};
 use tenon_sdk::{Result, sessions};
 
-use crate::listing::Listed;
 use crate::output::{age, count, print};
 use crate::{Options, pages, summary};
+use tenon_front::Listed;
 
 const TYPES: [&str; 7] =
     ["user/message", "assistant/message", "tool/call", "tool/result", "compaction/start", "compaction/end", "turn/end"];

@@ -64,9 +64,11 @@ impl Tool for Bash {
 
     fn output() -> Option<serde_json::Value> {
         let typed = |kind: &str| json!({ "type": kind });
+        let stream = json!({ "text": typed("string"), "truncated": typed("boolean") });
+        let stream = json!({ "type": "object", "properties": stream, "required": ["text", "truncated"] });
         let properties = json!({
-            "stdout": typed("string"),
-            "stderr": typed("string"),
+            "stdout": stream,
+            "stderr": stream,
             "exitCode": { "type": ["integer", "null"] },
             "signal": { "type": ["string", "null"] },
             "timedOut": typed("boolean"),
@@ -90,8 +92,9 @@ fn outcome(done: &Completion) -> Result<Outcome> {
         json!({ "exitCode": done.exit.code, "signal": done.exit.signal, "timedOut": done.timed_out.is_some() });
     let mut outcome = Outcome::text(parts.join("\n")).with_meta(&facts)?;
     outcome.error = done.aborted.then(|| Error::cancelled("ABORTED", "the command was interrupted"));
-    facts["stdout"] = done.stdout.text.as_str().into();
-    facts["stderr"] = done.stderr.text.as_str().into();
+    for (name, printed) in [("stdout", &done.stdout), ("stderr", &done.stderr)] {
+        facts[name] = json!({ "text": printed.text, "truncated": printed.omitted > 0 });
+    }
     outcome.with_value(&facts)
 }
 

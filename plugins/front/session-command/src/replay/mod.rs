@@ -7,6 +7,7 @@ mod facts;
 mod recording;
 mod stand_in;
 
+use serde::Deserialize;
 use serde_json::json;
 use similar::TextDiff;
 use tenon_sdk::agent::{agents, types::Delivery};
@@ -20,10 +21,20 @@ use recording::Recording;
 
 const MAX_DIFF_LINES: usize = 60;
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Config {
+    /// Tools that only some front ends offer. A replay has one if the recording had it.
+    front_end_tools: Vec<String>,
+}
+
 pub fn run(options: &Options) -> Result<u8> {
     let original = sessions::inspect(&options.id)?;
     let recording = Recording::read(&original)?;
     registry::publish(Scope::Row, "routes", &recording.routes())?;
+    let mut hidden = tenon_sdk::config::<Config>()?.front_end_tools;
+    hidden.retain(|name| !recording.tools.contains(name));
+    Scope::Row.keep(stand_in::HIDDEN_TOOLS, &hidden)?;
     let (info, extra) = (original.info(), Some(json!({ "ephemeral": true, "replayOf": options.id }).to_string()));
     let creation = Creation {
         id: None,
@@ -36,7 +47,7 @@ pub fn run(options: &Options) -> Result<u8> {
     };
     let session = agents::create(&creation, "{}")?;
     for image in &recording.attachments {
-        // An export has no attachments, and a message without its image still compares.
+        // An imported log may lack one, and a message without its image still compares.
         let _ = original.attachment(image).and_then(|bytes| session.attach(&bytes));
     }
     let turns = recording.stage(&session)?;

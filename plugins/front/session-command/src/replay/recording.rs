@@ -29,6 +29,8 @@ pub struct Recording {
     /// The context window of each provider's models.
     models: BTreeMap<String, BTreeMap<String, Value>>,
     pub attachments: BTreeSet<String>,
+    /// The names of the tools that the model was ever offered.
+    pub tools: BTreeSet<String>,
     options: Map<String, Value>,
     config: Value,
     /// What waits for the next step, and for the next turn.
@@ -120,6 +122,8 @@ impl Recording {
             }
             "request/header" => {
                 self.config = data["header"]["config"].clone();
+                let offered = data["header"]["tools"].as_array().into_iter().flatten();
+                self.tools.extend(offered.map(|tool| text(&tool["name"])));
                 self.models
                     .entry(text(&self.config["provider"]))
                     .or_default()

@@ -5,13 +5,16 @@ use tenon_sdk::agent::pre_step::{self, Admission};
 use tenon_sdk::agent::{agents, inbox, request, turn_stopping, types::Delivery};
 use tenon_sdk::log::Request;
 use tenon_sdk::messages::{Block, CallConfig, Chunk, FinishReason, Message, Source};
+use tenon_sdk::registry::{self, Restriction};
 use tenon_sdk::streams::{self, Reply, ReplyWriter};
 use tenon_sdk::tools::pre_execute::{self, Decision};
 use tenon_sdk::tools::{execute, post_execute};
-use tenon_sdk::{Call, Entry, Error, Next, Outcome, Parcel, Result, Scope, Session, context, llm, worker};
+use tenon_sdk::{Call, Entry, Error, Next, Outcome, Parcel, Result, Scope, Session, context, llm, tool, worker};
 
 use super::recording::{Step, reply};
 use crate::SessionCommand;
+
+pub const HIDDEN_TOOLS: &str = "hidden-tools";
 
 /// Wakes the agent with the last message of `input`. The others join it before the step.
 pub fn deliver(session: &Session, input: &[Message], delivery: Delivery) -> Result<()> {
@@ -31,6 +34,10 @@ impl pre_step::Guest for SessionCommand {
         let (step, Admission::Enter(mut claimed)) = (Step::at(session, 1)?, admission) else {
             return Err(unrecorded("refusal"));
         };
+        if session.position().step == 0 {
+            let deny = Scope::Row.kept(HIDDEN_TOOLS)?.unwrap_or_default();
+            registry::restrict(tool::KIND, Some(&Restriction { allow: None, deny }))?;
+        }
         if step.never_reached {
             return Ok(Admission::Reject("the recorded turn was interrupted here".into()));
         }
