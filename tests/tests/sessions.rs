@@ -230,3 +230,14 @@ fn the_start_of_a_generated_id_stands_for_it() {
     session(&tenon, &["delete", &id[..8]]);
     assert!(tenon.sessions().is_empty());
 }
+
+#[test]
+fn json_output_holds_nothing_that_a_terminal_acts_on() {
+    let (_model, tenon) = machine();
+    tenon.run(&["run", "--session", "a\u{202e}", "hello \u{9b}2J"]).success();
+    for words in [&["show", "a\u{202e}", "--json"][..], &["list", "--json"]] {
+        let printed = session(&tenon, words);
+        assert!(!printed.contains(['\u{9b}', '\u{202e}']), "{printed}");
+        assert!(serde_json::from_str::<Value>(&printed).unwrap().to_string().contains("a\u{202e}"));
+    }
+}

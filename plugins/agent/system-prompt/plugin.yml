@@ -11,3 +11,8 @@ config:
     persona:
       description: Instructions that follow the opening
       type: string
+    factTimeoutMs:
+      description: How long a plugin may take to give a fact
+      type: integer
+      minimum: 1
+      default: 30000

@@ -105,3 +105,13 @@ fn a_given_patch_replaces_an_installed_row_and_the_agent_cannot_change_it() {
     assert!(result.contains("protected paths changed") || puppet.tenon.read("project/patch.yml") == own, "{result}");
     puppet.finish();
 }
+
+#[test]
+fn a_fact_that_never_comes_is_named_and_left_out() {
+    let (model, server) = (Model::script([Reply::text("Done")]), Model::with(|_| Reply::text("").hold(&Gate::new())));
+    let (config, grant) = (json!({"eager": [{"fetch": {"url": server.url()}}]}), json!({"http": [server.url()]}));
+    let row = json!({"id": "slow", "plugin": plugin("test-prober"), "config": config, "grant": grant});
+    let tenon = Tenon::with_model(&model);
+    tenon.patch(&json!([{"insert": [row]}, {"id": "system-prompt", "config": {"factTimeoutMs": 300}}]).to_string());
+    tenon.run(&["run", "Hello"]).success().says("the fact eager of slow is left out");
+}

@@ -5,7 +5,7 @@
 mod fetch;
 mod show;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -284,6 +284,11 @@ impl Manager {
     }
 
     fn print(&self, value: &Value, text: &str) -> Result<()> {
-        if self.json { Ok(writeln!(std::io::stdout(), "{value:#}")?) } else { self.tell(text) }
+        if !self.json {
+            return self.tell(text);
+        }
+        // JSON escapes ESC, but not every character that a terminal acts on.
+        let (mut stdout, json) = (std::io::stdout(), format!("{value:#}\n"));
+        Ok(stdout.write_all(if stdout.is_terminal() { scrub(&json) } else { json }.as_bytes())?)
     }
 }

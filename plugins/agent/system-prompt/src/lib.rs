@@ -13,14 +13,16 @@ use tenon_sdk::{Error, Next, Registration, RegistryCache, Result, Session, lifec
 pub struct Plugin;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Config {
     identity: Option<String>,
     persona: Option<String>,
+    fact_timeout_ms: Option<u64>,
 }
 
 impl lifecycle::Guest for Plugin {
     fn activate(config: String) -> Result<Vec<Registration>> {
-        let Config { identity, persona } = tenon_sdk::parse_config(&config)?;
+        let Config { identity, persona, .. } = tenon_sdk::parse_config(&config)?;
         Ok(vec![
             Registration::section("harness:identity", -100, identity.as_deref().unwrap_or(include_str!("identity.md"))),
             Registration::section("deployment:persona", 0, &persona.unwrap_or_default()),

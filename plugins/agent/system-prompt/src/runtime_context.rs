@@ -1,15 +1,19 @@
 //! Facts that change, as one message that is added whenever the model would otherwise see other facts, or none.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 use tenon_sdk::agent::pre_step::{self, Admission};
 use tenon_sdk::messages::Message;
 use tenon_sdk::prompt::fact;
+use tenon_sdk::tasks::Deadline;
 use tenon_sdk::{Next, RegistryCache, Result, Scope, Session, context, keep, logged, registry};
 
-use crate::Plugin;
+use crate::{Config, Plugin};
 
 const KIND: &str = "prompt/fact";
 const LAST_SENT: &str = "last-sent";
+const FACT_TIMEOUT_MS: u64 = 30_000;
 const EVENTS_PER_READ: u32 = 64;
 
 impl pre_step::Guest for Plugin {
@@ -49,12 +53,24 @@ fn update(session: &Session) -> Result<Option<String>> {
 
 fn facts(session: &Session) -> Result<Vec<String>> {
     static NAMES: RegistryCache<Vec<String>> = RegistryCache::new();
-    let mut facts = Vec::new();
+    static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| tenon_sdk::config::<Config>().ok()?.fact_timeout_ms);
+    let (mut facts, limit) = (Vec::new(), LIMIT.unwrap_or(FACT_TIMEOUT_MS));
     for name in NAMES.get(|| registry::entries(KIND).into_iter().map(|info| info.name).collect()).iter() {
         let Some(entry) = registry::find(KIND, name) else { continue };
-        match fact::describe(&entry, session) {
+        // Any plugin may offer a fact, so none may hold up every step for ever.
+        let deadline = Deadline::new(limit);
+        let described = fact::describe(&entry, session);
+        let is_late = deadline.expired();
+        drop(deadline);
+        match described {
             Ok(text) => facts.extend(text.filter(|text| !text.trim().is_empty())),
             Err(error) if context::cancelled().is_some() => return Err(error),
+            Err(_) if is_late => {
+                tenon_sdk::warn(format!(
+                    "the fact {name} of {} is left out, as it took over {limit} ms",
+                    entry.info().row
+                ));
+            }
             Err(error) => tenon_sdk::warn(format!("the fact {name} is left out: {error}")),
         }
     }

@@ -18,7 +18,7 @@ const RESULT_LINES: usize = 6;
 pub fn run(options: &Options) -> Result<u8> {
     let (session, summary) = (sessions::inspect(&options.id)?, summary(&options.id)?);
     if options.json {
-        let write = |text: &str| stdio::stdout().write(text.as_bytes());
+        let write = |text: &str| stdio::stdout().write(tenon_front::text::escape_json(text).as_bytes());
         write(&format!(r#"{{"session":{},"events":["#, json!(summary.as_ref().map(Listed::from))))?;
         let mut separator = "";
         pages(&session, 0, &TYPES, |events| {

@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::text::scrub;
+use crate::text::{escape_json, scrub};
 use tenon_sdk::{Result, stdio};
 
 pub fn print(text: &str) -> Result<()> {
@@ -10,7 +10,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    stdio::stdout().write((serde_json::to_string(value)? + "\n").as_bytes())
+    stdio::stdout().write(escape_json(&(serde_json::to_string(value)? + "\n")).as_bytes())
 }
 
 /// For the user, and not for a pipe.

@@ -21,6 +21,14 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
     (clean + rest).into()
 }
 
+/// The same JSON, with nothing that a terminal acts on. JSON itself escapes only the controls below a space.
+pub fn escape_json(json: &str) -> Cow<'_, str> {
+    if !json.contains(is_unsafe) {
+        return json.into();
+    }
+    json.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
 fn is_unsafe(c: char) -> bool {
     c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

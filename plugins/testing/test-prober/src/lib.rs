@@ -68,7 +68,10 @@ impl tool::Guest for Plugin {
 impl fact::Guest for Plugin {
     fn describe(_: &Entry, session: &Session) -> Result<Option<String>> {
         for act in serde_json::from_value::<Vec<Act>>(tenon_sdk::config::<Value>()?["eager"].take())? {
-            tenon_sdk::warn(attempt(act, session).unwrap_or_else(|error| error.message));
+            match attempt(act, session) {
+                Err(error) if context::cancelled().is_some() => return Err(error),
+                outcome => tenon_sdk::warn(outcome.unwrap_or_else(|error| error.message)),
+            }
         }
         Ok(None)
     }
