@@ -14,6 +14,8 @@ ruff format --no-cache --quiet --line-length 120 --check "${python[@]}"
 mypy --strict --no-error-summary --cache-dir /dev/null plugins/lib/remote/src/helper.py tests/search_bench.py
 mypy --strict --no-error-summary --cache-dir /dev/null --python-executable "$(command -v e2b-python)" tests/e2b
 tsc --noEmit --strict --allowJs --checkJs --target esnext --lib esnext --module esnext "$layer"/js/{agent.js,policy.js,host.d.ts}
+tsc --noEmit --strict --allowJs --checkJs --target esnext --lib esnext plugins/engine/src/*.js \
+    plugins/lib/program/src/runtime.{js,d.ts} plugins/tools/*/src/extension.js
 
 # Each Python project is checked against the bindings of its own world.
 scratch=$(mktemp -d)

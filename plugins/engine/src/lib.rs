@@ -60,6 +60,7 @@ fn evaluate(source: &str, name: &str, context: &mut Context) -> JsResult<JsValue
 }
 
 fn drive(runtime: &str, main: JsValue, context: &mut Context) -> JsResult<()> {
+    evaluate(include_str!("long_strings.js"), "engine", context)?;
     let [send, receive] =
         [send, receive].map(|function| NativeFunction::from_fn_ptr(function).to_js_function(context.realm()).into());
     let idle = call(&evaluate(runtime, "runtime", context)?, &[main, send, receive], context)?;

@@ -121,6 +121,10 @@ fn typescript_timers_and_values_work_and_nothing_lasts() {
         ("globalThis.left = 1; Array.prototype.left = 1;", "The program printed and returned nothing."),
         ("return [typeof left, typeof [].left, 'read' in tools]", r#"["undefined","undefined",true]"#),
         ("tools.write({ file_path: 'a.txt', content: '' });", "[calls that were not awaited, and may not have run: 1]"),
+        (
+            r"const text = 'aé,,'.repeat(400); return [text.split(',,').length, text.split(/,+/).at(-2) === 'aé', text.replaceAll('é,', '').length, text.replaceAll('a', '$&$&').length, text.match(/é/g).length];",
+            "[401,true,800,2000,400]",
+        ),
         ("const down = (n) => n && down(n - 1) + 1; return down(5000);", "5000"),
     ] {
         assert_eq!(puppet.call("run_code", code(program)), expected);
@@ -177,4 +181,15 @@ fn the_model_is_given_types_for_the_tools_that_it_can_see() {
     );
     assert!(explained.contains("/** Read a text file") && !brief.contains("/** Read a text file"), "{explained}");
     assert!(!explained.contains("  bash(") && !explained.contains("  run_code("));
+}
+
+#[test]
+fn in_plan_mode_a_program_reads_but_cannot_write() {
+    let mut puppet = started(&[], &["--tools", "code", "--plan"]);
+    puppet.tenon.write("a.txt", "old");
+    let program = "console.log((await tools.read({ file_path: 'a.txt' })).text);
+        await tools.write({ file_path: 'a.txt', content: 'new' });";
+    let said = puppet.expect("run_code", code(program), "tools.write failed");
+    puppet.finish();
+    assert!(said.starts_with("old") && puppet.tenon.read("a.txt") == "old", "{said}");
 }

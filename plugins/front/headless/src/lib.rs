@@ -116,12 +116,12 @@ impl Run {
     /// Shows the log until the agent is idle, and no subagent can wake it.
     fn follow(&mut self) -> Result<()> {
         let mut progress = if self.state.json { None } else { Progress::on_terminal() };
-        let types: &[&str] = match &progress {
-            _ if self.state.json => &["*"],
-            Some(_) => &Item::TYPES,
-            None => &["turn/end"],
+        let types = match &progress {
+            _ if self.state.json => vec!["*"],
+            Some(_) => [&Item::TYPES[..], &progress::DELEGATED].concat(),
+            None => vec!["turn/end"],
         };
-        let types = Vec::from_iter(types.iter().map(|name| name.to_string()));
+        let types = Vec::from_iter(types.into_iter().map(String::from));
         let mut feed = self.session.follow(self.state.shown, &types)?;
         let (mut signals, mut settled) = (vec![feed.ready()], false);
         loop {
@@ -143,6 +143,7 @@ impl Run {
             }
             self.state.shown = update.events.last().map_or(self.state.shown, |event| event.seq + 1);
             if !update.idle {
+                settled = false;
                 continue;
             }
             if settled {

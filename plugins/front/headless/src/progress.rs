@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use serde_json::Value;
 use tenon_front::text::{one_line, scrub};
 use tenon_front::{Item, describe_tally, summarize_call};
 use tenon_sdk::agent::usage::{self, Spending, Tally};
@@ -11,6 +12,9 @@ use tenon_sdk::tasks::Deadline;
 use tenon_sdk::{Result, Session, context};
 
 pub const TICK_MS: u64 = 100;
+/// Work that goes on within a call, or beside the agent.
+pub const DELEGATED: [&str; 4] =
+    ["subagent/started", "subagent/finished", "tool/code-dispatch-start", "workflow/progress"];
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const ERASE_LINE: &str = "\r\x1b[K";
 const DIM: &str = "2";
@@ -31,6 +35,8 @@ pub struct Progress {
     /// The end of the line that the model is writing.
     streaming: String,
     unwritten: String,
+    /// The id and label of each subagent that is at work.
+    subagents: Vec<(Value, String)>,
 }
 
 impl Progress {
@@ -47,13 +53,20 @@ impl Progress {
                 retry_at: 0,
                 streaming: String::new(),
                 unwritten: String::new(),
+                subagents: Vec::new(),
             }
         })
     }
 
     pub fn show(&mut self, events: &[Event]) -> Result<()> {
         let width = stdio::size().map_or(80, |window| window.columns as usize).max(20) - 1;
-        events.iter().filter_map(Item::of).for_each(|item| self.take(item, width));
+        for event in events {
+            match Item::of(event) {
+                Some(item) => self.take(item, width),
+                None if DELEGATED.contains(&&*event.type_) => self.take_delegated(event, width),
+                None => {}
+            }
+        }
         let tick = self.began.elapsed().as_millis() as u64 / TICK_MS;
         if let Some(retry) = events.iter().rfind(|event| event.type_ == "llm/retry") {
             self.retry_at = tick + retry.parse::<serde_json::Value>()?["delayMs"].as_u64().unwrap_or(0) / TICK_MS;
@@ -105,8 +118,25 @@ impl Progress {
                 self.line(YELLOW, &one_line(&text, 400));
                 self.begin("waiting");
             }
+            Item::End(_) if !self.subagents.is_empty() => self.begin("waiting for subagents"),
             _ => {}
         }
+    }
+
+    fn take_delegated(&mut self, event: &Event, width: usize) {
+        let data: Value = event.parse().unwrap_or_default();
+        let text = |key: &str| data[key].as_str().unwrap_or_default();
+        let line = match &*event.type_ {
+            "subagent/started" => return self.subagents.push((data["childSessionId"].clone(), text("label").into())),
+            "subagent/finished" => {
+                let ended = self.subagents.extract_if(.., |(id, _)| *id == data["childSessionId"]).last();
+                let label = ended.map(|(_, label)| label).unwrap_or_default();
+                format!("subagent {label}: {}", data["failure"].as_str().unwrap_or("finished"))
+            }
+            "workflow/progress" => [text("phase"), text("message")].concat(),
+            _ => summarize_call(text("name"), &data["arguments"].to_string(), width),
+        };
+        self.line(DIM, &format!("  {}", one_line(&line, width - 2)));
     }
 
     fn begin(&mut self, activity: &'static str) {
