@@ -52,7 +52,7 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
         Some(("plugin", matches)) => {
             return Ok(Request::Plugin(plugin::Arguments::from_arg_matches(matches)?, patches(matches)));
         }
-        Some(("man", _)) => clap_mangen::Man::new(root(&library)).render(&mut printed)?,
+        Some(("man", _)) => crate::manual::write(root(&library), &mut printed)?,
         Some((name, _)) => {
             return Err(command.error(ErrorKind::ArgumentConflict, format!("put `{name}` before its options")).into());
         }

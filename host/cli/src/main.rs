@@ -4,6 +4,7 @@ mod arguments;
 mod author;
 mod control;
 mod diagnostics;
+mod manual;
 mod options;
 mod plugin;
 mod run;

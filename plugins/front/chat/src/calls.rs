@@ -40,11 +40,15 @@ pub fn finished(summary: &str, Outcome { is_error, text, meta }: &Outcome, in_fu
         let added = Line::new(&format!("+{}", meta["added"].as_u64().unwrap_or(0)), style::GREEN);
         (added.and(&format!(" -{}", meta["removed"].as_u64().unwrap_or(0)), style::RED), rows)
     } else {
+        let spare = width.saturating_sub(heading("●", style::PLAIN, summary).width() + 2);
         let note = match (meta["exitCode"].as_i64(), meta["lineCount"].as_u64(), meta["total"].as_u64()) {
             (Some(code), ..) if code != 0 => Line::new(&format!("exit {code}"), style::RED),
             (_, Some(lines), _) => Line::new(&count(lines, "line"), style::DIM),
             (.., Some(total)) => Line::new(&format!("{total} found"), style::DIM),
-            _ => Line::default(),
+            _ if spare < 12 || is_command || *is_error || in_full || text.starts_with(['{', '[', '<']) => {
+                Line::default()
+            }
+            _ => Line::new(lines.first().unwrap_or(&""), style::DIM).clip(spare.min(60)),
         };
         let rows = match () {
             () if in_full => lines.iter().flat_map(|line| Line::new(line, style::DIM).wrap(width - 4)).collect(),

@@ -6,14 +6,15 @@ use tenon_screen::{Decoder, Editor, Frame, Line, Screen, style};
 use tenon_sdk::agent::{agents, inbox, usage};
 use tenon_sdk::log::Feed;
 use tenon_sdk::messages::Source;
+use tenon_sdk::processes::Window;
 use tenon_sdk::tasks::{self, Deadline, Task};
 use tenon_sdk::{Error, Parcel, Result, Scope, Session, context, keep, sessions, stdio};
 
 use crate::completion::Completion;
 use crate::dialog::Dialog;
+use crate::footer::Footer;
 use crate::history::History;
-use crate::transcript::Transcript;
-use crate::view::Footer;
+use crate::transcript::{Transcript, latest_events};
 use crate::{Options, asks, is_swapped, now, types, variable};
 
 const KEPT: &str = "chat";
@@ -25,7 +26,7 @@ const ESCAPE_MS: u64 = 30;
 /// A dialog waits for a pause in typing, so that no key that was meant for the draft answers it.
 const PAUSE_MS: u64 = 700;
 /// A resumed session shows only its end, so that any length opens at once.
-const RESUMED_EVENTS: u32 = 150;
+const RESUMED_BYTES: usize = 512 << 10;
 const RESUMED_ROWS: usize = 1000;
 
 pub struct Chat {
@@ -45,6 +46,7 @@ pub struct Chat {
     pub is_focused: bool,
     pub is_leaving: bool,
     feed: Feed,
+    window: Option<Window>,
     last_key: u64,
     /// When a request for the user was first seen, until its dialog opens.
     asked_at: Option<u64>,
@@ -93,6 +95,7 @@ impl Chat {
             is_running: false,
             is_focused: true,
             is_leaving: false,
+            window: None,
             last_key: 0,
             asked_at: None,
             state,
@@ -137,7 +140,8 @@ impl Chat {
         };
         let left = std::mem::replace(&mut self.session, launch.open()?.session);
         let closed = let_go(&left, self.state.is_disposable);
-        self.completion = Completion::default();
+        (self.completion, self.footer) = Default::default();
+        self.refresh();
         self.enter(is_new).and(closed)
     }
 
@@ -146,9 +150,9 @@ impl Chat {
         self.state.transcript.start_over();
         (self.state.next, self.state.is_disposable) = (self.session.position().next_seq, is_disposable);
         self.feed = follow(&self.session, self.state.next)?;
-        let events = self.session.read_back(self.state.next, &Transcript::lasting_types(), RESUMED_EVENTS)?;
+        let (events, has_earlier) = latest_events(&self.session, self.state.next, RESUMED_BYTES)?;
         let mut rows = Transcript::replay(&events, false, self.screen.width());
-        let is_cut = rows.len() > RESUMED_ROWS || events.len() == RESUMED_EVENTS as usize;
+        let is_cut = has_earlier || rows.len() > RESUMED_ROWS;
         rows.drain(..rows.len().saturating_sub(RESUMED_ROWS));
         if is_cut {
             self.say(vec![Line::new("… earlier messages are left out here; /export writes them all", style::DIM)]);
@@ -159,49 +163,51 @@ impl Chat {
 
     fn serve(&mut self) -> Result<()> {
         let (stdin, bell) = (stdio::stdin(), asks::install_bell()?);
-        let (typed, rung, noticed) = (stdin.ready(), bell.ready(), stdio::noticed());
         self.review_requests()?;
-        // The draft comes first: the meters of a long session take a moment.
         self.take_notices();
-        self.draw()?;
         self.refresh();
-        let mut next_read = 0;
+        let (mut read_at, mut drawing_ms) = (0, 0);
         while !self.is_leaving {
             let began = now();
             self.draw()?;
-            // A reply that streams faster than it can be drawn is taken in larger pieces.
-            next_read = next_read.max(began + 3 * now().saturating_sub(began).min(100));
-            let pause = Some(next_read.saturating_sub(now())).filter(|pause| (1..=300).contains(pause));
+            drawing_ms = now().saturating_sub(began).max(drawing_ms / 2);
+            // The log is read once a frame, and a reply that is slow to lay out is taken in larger pieces.
+            let frame_ms = (3 * drawing_ms).clamp(FRAME_MS, 4 * TICK_MS);
+            let pause = frame_ms.checked_sub(now().abs_diff(read_at)).filter(|pause| *pause > 0);
             let escape = self.state.keys.is_undecided().then_some(ESCAPE_MS);
-            let others = [
-                stdio::size().map(stdio::resized),
-                self.errand.as_ref().map(|(task, _)| task.ready()),
-                self.completion.listing.as_ref().map(Task::ready),
-                (pause.is_none() && escape.is_none()).then(|| self.feed.ready()),
+            let sources = [
+                (Wake::Key, Some(stdin.ready())),
+                (Wake::Bell, Some(bell.ready())),
+                (Wake::Notice, Some(stdio::noticed())),
+                (Wake::Size, self.window.map(stdio::resized)),
+                (Wake::Errand, self.errand.as_ref().map(|(task, _)| task.ready())),
+                (Wake::Files, self.completion.listing.as_ref().map(Task::ready)),
+                (Wake::Meters, self.footer.metering.as_ref().map(Task::ready)),
+                (Wake::Log, (pause.is_none() && escape.is_none()).then(|| self.feed.ready())),
             ];
-            let always = [(Wake::Key, &typed), (Wake::Bell, &rung), (Wake::Notice, &noticed)];
-            let present = [Wake::Size, Wake::Errand, Wake::Files, Wake::Log].into_iter().zip(&others);
-            let present = present.filter_map(|(wake, signal)| Some((wake, signal.as_ref()?)));
-            let (wakes, signals): (Vec<Wake>, Vec<_>) = always.into_iter().chain(present).unzip();
+            let (wakes, signals): (Vec<Wake>, Vec<_>) =
+                sources.iter().filter_map(|(wake, signal)| Some((*wake, signal.as_ref()?))).unzip();
             let ticks = self.is_busy() && self.state.dialog.is_none() || self.asked_at.is_some();
             let patience = escape.or(pause).or(ticks.then_some(TICK_MS));
 
-            let outcome = match tasks::wait(&signals, patience)?.map(|at| wakes[at as usize]) {
+            let mut outcome = Ok(());
+            match tasks::wait(&signals, patience)?.map(|at| wakes[at as usize]) {
                 Some(Wake::Key) => match stdin.read(64 << 10)? {
                     bytes if bytes.is_empty() => return Ok(()),
-                    bytes => Ok(self.state.keys.push(&bytes)),
+                    bytes => self.state.keys.push(&bytes),
                 },
-                Some(Wake::Bell) => bell.receive().and_then(|_| self.review_requests()),
-                Some(Wake::Notice) => Ok(self.take_notices()),
-                Some(Wake::Size) => Ok(self.measure()),
-                Some(Wake::Errand) => self.finish_errand(),
-                Some(Wake::Files) => self.completion.take_listing(&self.session, &self.state.draft),
+                Some(Wake::Bell) => outcome = bell.receive().and_then(|_| self.review_requests()),
+                Some(Wake::Notice) => self.take_notices(),
+                Some(Wake::Size) => self.measure(),
+                Some(Wake::Errand) => outcome = self.finish_errand(),
+                Some(Wake::Files) => outcome = self.completion.take_listing(&self.session, &self.state.draft),
+                Some(Wake::Meters) => self.footer.take_meters(&self.session),
                 Some(Wake::Log) => {
-                    next_read = if self.read_log()? { 0 } else { now() + FRAME_MS };
-                    Ok(())
+                    self.catch_up(frame_ms)?;
+                    read_at = now();
                 }
-                None => self.state.keys.decide().map_or(Ok(()), |key| self.press(key)),
-            };
+                None => outcome = self.state.keys.decide().map_or(Ok(()), |key| self.press(key)),
+            }
             self.report(outcome)?;
             self.take_keys()?;
             let opened = self.open_request();
@@ -221,8 +227,7 @@ impl Chat {
         Ok(())
     }
 
-    /// True if more events wait.
-    pub fn read_log(&mut self) -> Result<bool> {
+    fn read_log(&mut self) -> Result<()> {
         let update = self.feed.read(EVENTS_PER_READ)?;
         for event in &update.events {
             self.state.transcript.take(event, self.screen.width());
@@ -235,12 +240,15 @@ impl Chat {
         if update.events.iter().any(|event| event.type_ != "assistant/chunk") {
             self.refresh();
         }
-        Ok(update.events.len() == EVENTS_PER_READ as usize)
+        Ok(())
     }
 
-    /// Takes in all that has been logged, so that what is said next comes after it.
-    pub fn catch_up(&mut self) -> Result<()> {
-        while tasks::wait(&[&self.feed.ready()], Some(0))?.is_some() && self.read_log()? {}
+    /// Takes in what has been logged, for at most about `milliseconds`.
+    pub fn catch_up(&mut self, milliseconds: u64) -> Result<()> {
+        let (began, ready) = (now(), self.feed.ready());
+        while now().abs_diff(began) < milliseconds && tasks::wait(&[&ready], Some(0))?.is_some() {
+            self.read_log()?;
+        }
         Ok(())
     }
 
@@ -266,7 +274,7 @@ impl Chat {
             return Ok(());
         }
         let Some((key, ask)) = asks::first()? else { return Ok(()) };
-        self.catch_up()?;
+        self.catch_up(1000)?;
         self.call_user();
         self.ask(key, ask)
     }
@@ -303,14 +311,16 @@ impl Chat {
     /// Shows an error and goes on, unless the chat itself is being stopped.
     fn report(&mut self, outcome: Result<()>) -> Result<()> {
         match outcome {
-            Err(error) if context::cancelled().is_some() => Err(error),
-            Err(Error { message, .. }) => Ok(self.state.transcript.fail(&message, self.screen.width())),
-            Ok(()) => Ok(()),
+            Err(error) if context::cancelled().is_some() => return Err(error),
+            Err(Error { message, .. }) => self.state.transcript.fail(&message, self.screen.width()),
+            Ok(()) => {}
         }
+        Ok(())
     }
 
     fn measure(&mut self) {
-        if let Some(window) = stdio::size() {
+        self.window = stdio::size();
+        if let Some(window) = self.window {
             self.screen.resize(window.columns.into(), window.rows.into());
         }
     }
@@ -387,6 +397,7 @@ enum Wake {
     Size,
     Errand,
     Files,
+    Meters,
     Log,
 }
 

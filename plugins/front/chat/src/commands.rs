@@ -36,7 +36,7 @@ const KEYS: [(&str, &str); 12] = [
     ("Ctrl-C", "Clear the draft, or stop the agent; twice to leave"),
     ("Ctrl-D", "Leave"),
     ("Ctrl-Z", "Suspend"),
-    ("@", "Name a file"),
+    ("@", "Name a file; an image is sent with the message"),
     ("!COMMAND", "Run a command in the sandbox, and show the agent its output"),
 ];
 
@@ -119,7 +119,10 @@ impl Chat {
     pub fn picked(&mut self, pick: Pick, value: &str) -> Result<()> {
         match pick {
             Pick::Input(command) => self.run_command(&format!("{command} {value}")).map(drop),
-            Pick::History => Ok(self.state.draft.set(value)),
+            Pick::History => {
+                self.state.draft.set(value);
+                Ok(())
+            }
             Pick::RewindPoint => self.plan_rewind(serde_json::from_str(value)?),
             Pick::Rewind { turn, state, prompt } => self.rewind(turn, &state, &prompt, value),
         }
@@ -143,6 +146,7 @@ impl Chat {
 
     fn choose(&mut self, what: &str, options: Value, value: &str) -> Result<()> {
         agents::configure(&self.session, &options.to_string())?;
+        self.refresh();
         self.note(&format!("The {what} is now {value}"));
         Ok(())
     }
@@ -201,6 +205,7 @@ impl Chat {
     }
 
     fn resume(&mut self, id: &str) -> Result<()> {
+        let id = &*tenon_front::full_id(id)?;
         let found = sessions::list(&Selection { cwd: None, ids: vec![id.into()], top_level: false }, 0, 1)?.pop();
         let summary = found.ok_or(format!("there is no session {id}; /resume alone lists them"))?;
         self.note(&format!("── {} ──", one_line(summary.title.as_deref().unwrap_or(id), 200)));
@@ -233,7 +238,7 @@ impl Chat {
         let mut lines = Line::new(id, style::BOLD).and(&facts, style::DIM).wrap(width);
         for (key, style) in [("description", style::PLAIN), ("reason", style::YELLOW)] {
             lines.extend(
-                row[key].is_string().then(|| Line::new(&text(&row[key]), style).wrap(width)).unwrap_or_default(),
+                row[key].as_str().into_iter().flat_map(|said| Line::new(&one_line(said, 1000), style).wrap(width)),
             );
         }
         for power in row["powers"].as_array().into_iter().flatten() {

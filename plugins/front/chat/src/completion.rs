@@ -41,7 +41,7 @@ impl Completion {
         if is_new {
             (self.menu, self.listing, self.listed_for) = (Menu::default(), None, None);
         }
-        let name = word.rsplit(['/', '@']).next().unwrap_or_default();
+        let name = word.rsplit(['/', '@']).find(|name| !name.is_empty()).unwrap_or_default();
         if is_new && word.starts_with('/') {
             self.menu =
                 Menu::new(commands::all(session)?.into_iter().map(|it| Choice::new(it.name, it.about)).collect());

@@ -20,6 +20,8 @@ pub struct Dialog {
     /// Narrows a list, or is an answer in the user's own words.
     input: Editor,
     purpose: Purpose,
+    /// It took the place of a draft, so its first Enter or number may be meant for that, and answers nothing.
+    is_wary: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +62,8 @@ impl Dialog {
             _ if is_multiple => ("Or answer in your own words", "Space or a number marks · Enter answers · Esc stops"),
             _ => ("Or answer in your own words", "Enter or a number answers · Esc stops"),
         };
+        let keys =
+            if self.is_wary { "Your draft is kept · choose, then confirm with Enter · Esc stops" } else { keys };
         let is_pick = self.request().is_none();
         let title_style = if is_pick { style::BOLD } else { style::YELLOW.bold() };
         let mut rows = vec![Line::new(&self.title, title_style)];
@@ -79,14 +83,16 @@ impl Chat {
     }
 
     fn open(&mut self, title: String, menu: Menu, purpose: Purpose) {
-        self.state.dialog = Some(Dialog { title, menu, input: Editor::default(), purpose });
+        self.state.dialog = Some(Dialog { title, menu, input: Editor::default(), purpose, is_wary: false });
     }
 
     pub fn ask(&mut self, key: String, ask: Ask) -> Result<()> {
         match ask {
-            Ask::Approval(request) => Ok(self.ask_approval(key, &request)),
-            Ask::Questions(questions) => self.next_question(key, questions, Vec::new()),
+            Ask::Approval(request) => self.ask_approval(key, &request),
+            Ask::Questions(questions) => self.next_question(key, questions, Vec::new())?,
         }
+        self.state.dialog.iter_mut().for_each(|dialog| dialog.is_wary = !self.state.draft.is_empty());
+        Ok(())
     }
 
     /// The request goes to the scrollback whole. It is not scrubbed: a sequence could hold the part that matters.
@@ -101,7 +107,7 @@ impl Chat {
         }
         let mut choices = vec![("Yes", String::new(), "once")];
         if let Some(rule) = &request.rule {
-            let rule = rule.replace(request.preview.as_str(), "").trim_end_matches([':', ' ']).to_owned();
+            let rule = rule.strip_suffix(&format!(": {}", request.preview)).unwrap_or(rule).to_owned();
             if Line::new(&rule, style::DIM).width() + 30 > width {
                 rows.extend(
                     Line::new(&format!("For this session: {rule}"), style::DIM).hang(&Line::default().pad(2), width),
@@ -152,11 +158,11 @@ impl Chat {
         let Some(dialog) = &mut self.state.dialog else { return Ok(()) };
         let (is_request, is_blank) = (dialog.request().is_some(), dialog.input.is_empty());
         let is_multiple = dialog.question().is_some_and(|(question, _)| question.multi_select);
+        let is_wary = std::mem::take(&mut dialog.is_wary);
         let is_numbered = matches!(key, Key::Char(digit @ '1'..='9')
             if is_request && is_blank && dialog.menu.go_to(*digit as usize - '1' as usize));
         match key {
             Key::Escape | Key::Control('c') if is_request => {
-                self.errand.iter().for_each(|(task, _)| task.cancel("user"));
                 self.stop()?;
             }
             Key::Escape | Key::Control('c') => drop(self.close_dialog()),
@@ -170,6 +176,7 @@ impl Chat {
                     dialog.menu = menu_of(question, &answer.selected).starting_at(&label);
                 }
             }
+            _ if is_wary && (is_numbered || *key == Key::Enter) => {}
             _ if is_numbered || *key == Key::Enter => {
                 return self.close_dialog().map_or(Ok(()), |it| self.conclude(it));
             }

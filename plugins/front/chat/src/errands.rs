@@ -10,12 +10,13 @@ use tenon_sdk::tasks::{self, Owner};
 use tenon_sdk::{Parcel, Result, Session, worker};
 
 use crate::chat::Chat;
-use crate::{Plugin, export};
+use crate::{Plugin, export, footer};
 
 pub const COMMAND: &str = "command";
 pub const SHELL: &str = "shell";
 pub const EXPORT: &str = "export";
 pub const FILES: &str = "files";
+pub const METERS: &str = "meters";
 const MAX_FILES: u32 = 10_000;
 
 impl Chat {
@@ -33,7 +34,7 @@ impl Chat {
     pub fn finish_errand(&mut self) -> Result<()> {
         let Some((task, _)) = self.errand.take() else { return Ok(()) };
         let said = task.join();
-        self.catch_up()?;
+        self.catch_up(1000)?;
         self.refresh();
         match said {
             Err(error) if error.is_cancelled() => self.note("Stopped"),
@@ -51,6 +52,7 @@ impl worker::Guest for Plugin {
             COMMAND => Ok(agents::command(&session, text).map_or(Parcel::empty(), |_| Parcel::empty())),
             SHELL => run_shell(&session, text).map(Parcel::text),
             EXPORT => export::write(&session, text).map(Parcel::text),
+            METERS => footer::read_meters(&session),
             _ => Parcel::json(&list_files(&session, text)?),
         }
     }
@@ -75,7 +77,7 @@ fn run_shell(session: &Session, command: &str) -> Result<String> {
     Ok(format!("$ {command}\n{output}"))
 }
 
-/// The files whose names hold `part`, the most recently changed first, and whether those are all.
+/// The files whose names or folders hold `part`, the most recently changed first, and whether those are all.
 fn list_files(session: &Session, part: &str) -> Result<(Vec<String>, bool)> {
     let workspace = fs::locate(session)?.workspace;
     let in_any_case = |c: char| match c {
@@ -83,8 +85,8 @@ fn list_files(session: &Session, part: &str) -> Result<(Vec<String>, bool)> {
         _ if c.is_alphanumeric() => c.into(),
         _ => "?".into(),
     };
-    let pattern =
-        if part.is_empty() { "*".into() } else { format!("*{}*", String::from_iter(part.chars().map(in_any_case))) };
+    let name = String::from_iter(part.chars().map(in_any_case));
+    let pattern = if part.is_empty() { "*".into() } else { format!("**/*{name}*{{/**,*}}") };
     let found = fs::glob(session, &GlobQuery { path: workspace.clone(), pattern, max_paths: MAX_FILES, extra: None })?;
     let relative = |path: &String| path.strip_prefix(&workspace).unwrap_or(path).trim_start_matches('/').to_owned();
     Ok((found.paths.iter().map(relative).collect(), found.total <= MAX_FILES.into()))

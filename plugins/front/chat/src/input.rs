@@ -6,7 +6,7 @@ use tenon_sdk::agent::{agents, types::Delivery};
 use tenon_sdk::messages::Block;
 
 use crate::chat::Chat;
-use crate::transcript::Transcript;
+use crate::transcript::{Transcript, latest_events};
 use crate::view::MARGIN_WIDTH;
 
 const AGAIN_TO_LEAVE: &str = "Press Ctrl-C again to leave";
@@ -23,10 +23,11 @@ impl Chat {
             Key::Control('z') => return self.suspend(),
             Key::Control('l') => self.screen.clear(),
             Key::Control('o') => self.unfold()?,
-            _ if self.state.dialog.is_some() => self.press_in_dialog(&key)?,
-            Key::Control('c') if hint == Some(AGAIN_TO_LEAVE) => self.is_leaving = true,
+            Key::Control('c') if hint == Some(AGAIN_TO_LEAVE) && self.state.dialog.is_none() => self.is_leaving = true,
             _ => {
-                let outcome = self.press_in_draft(&key);
+                let in_dialog = self.state.dialog.is_some();
+                let outcome = if in_dialog { self.press_in_dialog(&key) } else { self.press_in_draft(&key) };
+                // A dialog may change the draft too.
                 return outcome.and(self.completion.update(&self.session, &self.state.draft));
             }
         }
@@ -82,7 +83,11 @@ impl Chat {
     }
 
     pub fn send(&mut self, text: &str, delivery: Delivery) -> Result<()> {
-        agents::prompt(&self.session, &[Block::Text(text.into())], delivery)?;
+        let mut content = vec![Block::Text(text.into())];
+        if self.footer.accepts_images {
+            content.extend(crate::images::attach(&self.session, text)?);
+        }
+        agents::prompt(&self.session, &content, delivery)?;
         self.state.transcript.expect_turn(self.is_running);
         self.is_running = true;
         Ok(())
@@ -112,7 +117,7 @@ impl Chat {
     /// Prints the latest turn again, with all of its reasoning and output.
     fn unfold(&mut self) -> Result<()> {
         let Some(turn) = self.session.last("turn/start")? else { return Ok(()) };
-        let mut events = self.session.read_back(self.session.position().next_seq, &Transcript::lasting_types(), 200)?;
+        let (mut events, _) = latest_events(&self.session, self.session.position().next_seq, 4 << 20)?;
         events.retain(|event| event.seq >= turn.seq);
         self.note("── The latest turn, in full ──");
         self.say(Transcript::replay(&events, true, self.screen.width()));

@@ -1,6 +1,7 @@
 //! The chat without a screen, for `--json`, a redirected stdout and `TERM=dumb`: each line of input is a message, and
 //! its turn is printed before the next is read. Nobody can be asked for approval.
 
+use serde::{Deserialize, Serialize};
 use tenon_front::output::{self, complain};
 use tenon_front::{Ending, Item, event_json, header_json, summarize_call};
 use tenon_sdk::agent::{agents, types::Delivery};
@@ -13,8 +14,17 @@ use crate::{Options, types};
 const KEPT: &str = "plain";
 const MAX_LINE: u32 = 8 << 20;
 
+/// What the next version of this plugin goes on from.
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    /// The seq of the first event that has not been printed.
+    next: u64,
+    /// A line that has been read but not passed on.
+    line: Option<String>,
+}
+
 pub fn run(options: &Options) -> Result<()> {
-    let (session, mut next): (Session, u64) = match keep::get(Scope::Row, KEPT)? {
+    let (session, mut progress) = match keep::get(Scope::Row, KEPT)? {
         Some(kept) => (kept.value.get(0)?, kept.value.parse()?),
         None => {
             options.launch.ensure_model()?;
@@ -22,16 +32,20 @@ pub fn run(options: &Options) -> Result<()> {
             if options.json {
                 stdio::stdout().write((header_json(&opened.session.info()) + "\n").as_bytes())?;
             }
-            (opened.session, opened.start)
+            (opened.session, Progress { next: opened.start, line: None })
         }
     };
-    let outcome = converse(&session, &mut next, options.json);
-    keep::put(Scope::Row, KEPT, Some(Parcel::json(&next)?.with(&session)), None).and(outcome)
+    let outcome = converse(&session, &mut progress, options.json);
+    keep::put(Scope::Row, KEPT, Some(Parcel::json(&progress)?.with(&session)), None).and(outcome)
 }
 
-fn converse(session: &Session, next: &mut u64, as_json: bool) -> Result<()> {
+fn converse(session: &Session, Progress { next, line }: &mut Progress, as_json: bool) -> Result<()> {
     let wanted = types(if as_json { &["*"] } else { &Item::TYPES });
     loop {
+        if let Some(text) = line {
+            tolerate(say(session, text, as_json))?;
+            *line = None;
+        }
         let feed = session.follow(*next, &wanted)?;
         loop {
             let update = feed.read(4096)?;
@@ -44,22 +58,28 @@ fn converse(session: &Session, next: &mut u64, as_json: bool) -> Result<()> {
         if !as_json {
             stdio::stderr().write(b"> ")?;
         }
-        let said = stdio::stdin().read_line(MAX_LINE).and_then(|bytes| {
-            let line = String::from_utf8_lossy(&bytes);
-            match line.trim_start_matches('\u{feff}').trim() {
-                _ if bytes.is_empty() => Ok(false),
-                "/quit" | "/exit" => Ok(false),
-                "" => Ok(true),
-                line => say(session, line, as_json).map(|()| true),
-            }
-        });
-        match said {
-            Ok(false) => return Ok(()),
-            Err(error) if error.is_cancelled() || error.code == "CLOSED" => return Err(error),
-            Err(error) => complain(&error.message),
-            Ok(true) => {}
+        match stdio::stdin().read_line(MAX_LINE) {
+            Err(error) if error.code == "LINE_TOO_LONG" => complain(&error.message),
+            read => match String::from_utf8(read?)
+                .as_deref()
+                .map(|text| (text, text.trim_start_matches('\u{feff}').trim()))
+            {
+                Ok(("", _) | (_, "/quit" | "/exit")) => return Ok(()),
+                Ok((_, "")) => {}
+                Ok((_, text)) => *line = Some(text.into()),
+                Err(_) => complain("a line is not UTF-8 and was left out; convert the input, for example with iconv"),
+            },
         }
     }
+}
+
+/// A message or command that fails does not end the chat.
+fn tolerate(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if !error.is_cancelled() && error.code != "CLOSED" => complain(&error.message),
+        outcome => outcome?,
+    }
+    Ok(())
 }
 
 fn say(session: &Session, line: &str, as_json: bool) -> Result<()> {

@@ -2,17 +2,31 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenon_front::text::{one_line, scrub};
+use tenon_front::text::{one_line, scrub, short_count};
 use tenon_front::{Ending, Item, summarize_call};
 use tenon_screen::Line;
 use tenon_screen::markdown::Stream;
 use tenon_screen::style::{self, Style};
 use tenon_sdk::log::Event;
+use tenon_sdk::{Result, Session};
 
 use crate::calls::{self, Outcome};
 use crate::{now, types};
 
 const PROMPT_ROWS: usize = 30;
+const REPLAYED_EVENTS: u32 = 150;
+
+/// The last events before `end` that leave rows behind, of about `bytes` at most, and whether there may be more.
+pub fn latest_events(session: &Session, end: u64, bytes: usize) -> Result<(Vec<Event>, bool)> {
+    let mut events = session.read_back(end, &Transcript::lasting_types(), REPLAYED_EVENTS)?;
+    let (is_full, mut size) = (events.len() == REPLAYED_EVENTS as usize, 0);
+    let first = events.iter().rposition(|event| {
+        size += event.data.len();
+        size > bytes
+    });
+    events.drain(..first.unwrap_or(0));
+    Ok((events, is_full || first.is_some()))
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -190,11 +204,13 @@ impl Transcript {
     }
 
     fn prompt(&mut self, text: &str, width: usize) {
-        let text = scrub(text);
-        let rows = text.lines().flat_map(|line| Line::new(line, style::BOLD).wrap(width - 2));
-        let mut rows = Vec::from_iter(rows.take(if self.in_full { usize::MAX } else { PROMPT_ROWS + 1 }));
-        if rows.len() > PROMPT_ROWS && !self.in_full {
-            rows[PROMPT_ROWS] = Line::new(&format!("… {} lines in all", text.lines().count()), style::DIM.italic());
+        let (most_rows, most_bytes) = if self.in_full { (usize::MAX, 1 << 20) } else { (PROMPT_ROWS, 64 << 10) };
+        let start = scrub(&text[..text.floor_char_boundary(most_bytes)]);
+        let mut rows = Vec::from_iter(start.lines().flat_map(|line| Line::new(line, style::BOLD).wrap(width - 2)));
+        if rows.len() > most_rows || text.len() > most_bytes {
+            rows.truncate(most_rows);
+            let size = format!("… {} bytes in all", short_count(text.len() as u64));
+            rows.push(Line::new(&size, style::DIM.italic()));
         }
         let marks = ["› "].into_iter().chain(std::iter::repeat("  "));
         self.block(rows.iter().zip(marks).map(|(row, mark)| Line::new(mark, style::CYAN.bold()).join(row)).collect());

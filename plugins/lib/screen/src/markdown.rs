@@ -27,16 +27,29 @@ pub struct Stream {
     source: String,
     /// How much of it has been given out.
     settled: usize,
+    /// The last answer of `advance` and the size that it was for, until more text comes.
+    #[serde(skip)]
+    open: Option<((usize, usize), Vec<Line>)>,
 }
 
 impl Stream {
     pub fn push(&mut self, text: &str) {
         self.source.push_str(text);
+        self.open = None;
     }
 
     /// The rows that are now final, and those that follow them so far. A table waits until it is `height` rows tall,
     /// since each of its rows may widen a column.
     pub fn advance(&mut self, width: usize, height: usize) -> (Vec<Line>, Vec<Line>) {
+        let (settled, open) = match self.open.take() {
+            Some((size, open)) if size == (width, height) => (Vec::new(), open),
+            _ => self.lay_out(width, height),
+        };
+        self.open = Some(((width, height), open.clone()));
+        (settled, open)
+    }
+
+    fn lay_out(&mut self, width: usize, height: usize) -> (Vec<Line>, Vec<Line>) {
         let Layout { mut rows, starts, blocks, table_start, .. } = Layout::of(&self.source, self.settled, width);
         let mut last = rows.len().saturating_sub(UNSETTLED_ROWS.min(height.max(1)));
         last = table_start.map_or(last, |start| last.min(start.max(rows.len().saturating_sub(height))));
