@@ -211,7 +211,7 @@ fn files_work_as_people_save_them_and_a_faulty_entry_spoils_no_other() {
     let good = server(json!({ "type": "stdio", "includeTools": ["pid"], "autoApprove": [], "env": null }));
     let faults = [
         (json!({ "args": [] }), "it needs either a `command` or a `url`"),
-        (json!({ "command": "x", "args": "-y" }), "`args`: invalid type"),
+        (json!({ "command": "x", "args": "${HOME}" }), "`args`: invalid type: string \"${HOME}\""),
         (json!({ "command": "${NOT_SET}" }), "the variable NOT_SET is not set"),
         (json!({ "command": "x", "sandbox": { "net": false } }), "`sandbox`: unknown field `net`"),
     ];

@@ -19,7 +19,10 @@ fn the_model_gets_a_list_and_loads_the_nearest_skill_of_a_name() {
         skill("description: >\n  Write\n  notes\nmeta: {name: [x]}", "see form.md"),
     );
     tenon.write(tenon.home().join("skills/notes/form.md"), "the form");
-    tenon.write(".claude/skills/Flat.md", "\u{feff}\r\n--- \r\nDescription: \"A: flat one\"\r\n---\r\nflat\r\nsteps");
+    tenon.write(
+        ".claude/skills/Flat.md",
+        "\u{feff}\r\n--- \r\nDescription:\u{a0}\"A: flat one\"\r\n---\r\nflat\r\nsteps",
+    );
     tenon.write(
         ".tenon/skills/manual.md",
         skill("description: Only by hand\ndisable-model-invocation: true", "manual steps"),

@@ -1,15 +1,15 @@
 //! AGENTS.md and its kin: what they say now, as far as the model does not know it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde_json::json;
-use tenon_policy::{join, relative};
+use tenon_policy::join;
 use tenon_sdk::Session;
 use tenon_sdk::messages::Message;
 
+use crate::Config;
+use crate::places::{Places, between, names_in};
 use crate::source::{Source, digest, framed, warn_once};
-use crate::{Config, Places};
 
 const PREFACE: &str = "Instructions from the user's files, which you must follow. A project's file applies to its \
     directory and all below it. A deeper file wins over a broader one, and the user's messages win over both. Each \
@@ -26,34 +26,14 @@ pub fn baseline(session: &Session, config: &Config, places: &Places) -> Found {
     }
     read_siblings(session, Source::Home, [join(&places.tenon_home, "AGENTS.md")], &mut found);
     for directory in between(&places.root, &places.workspace) {
-        let listed = Source::Project.list(session, &directory).unwrap_or_default();
+        let listed = if directory == places.root { &places.in_root } else { &names_in(session, &directory) };
         // Here any letter case counts. Deeper down, an `agents.md` is more likely a page of documentation.
         let spellings =
-            |name: &String| Vec::from_iter(listed.iter().filter(|entry| entry.name.eq_ignore_ascii_case(name)));
-        let paths = config.file_names.iter().flat_map(spellings).map(|entry| join(&directory, &entry.name));
+            |name: &String| Vec::from_iter(listed.iter().filter(|listed| listed.eq_ignore_ascii_case(name)));
+        let paths = config.file_names.iter().flat_map(spellings).map(|name| join(&directory, name));
         read_siblings(session, Source::Project, paths, &mut found);
     }
     found
-}
-
-/// Adds the files of directories that are off the way from the root to the workspace.
-pub fn nested<'a>(
-    session: &Session,
-    config: &Config,
-    directories: impl Iterator<Item = &'a String>,
-    found: &mut Found,
-) {
-    for directory in directories {
-        read_siblings(session, Source::Project, config.file_names.iter().map(|name| join(directory, name)), found);
-    }
-}
-
-/// `top` and each directory below it, down to `bottom`. Empty unless `bottom` is in `top`.
-pub fn between(top: &str, bottom: &str) -> Vec<String> {
-    let ancestors = Path::new(bottom).ancestors().filter_map(Path::to_str);
-    let mut chain = Vec::from_iter(ancestors.take_while(|path| relative(path, top).is_some()).map(String::from));
-    chain.reverse();
-    chain
 }
 
 pub fn read_siblings(session: &Session, source: Source, paths: impl IntoIterator<Item = String>, found: &mut Found) {

@@ -17,7 +17,8 @@ pub fn split(text: &str) -> Result<(BTreeMap<String, String>, &str)> {
     }
     let closing =
         past(|line| line == "---").ok_or_else(|| malformed("its front matter needs a closing `---` line".into()))?;
-    Ok((fields(&text[..end - closing.len()])?, text[end..].trim()))
+    // Text copied from a web page has no-break spaces, which are no spaces to YAML.
+    Ok((fields(&text[..end - closing.len()].replace('\u{a0}', " "))?, text[end..].trim()))
 }
 
 /// Reads events and builds no tree, so that aliases cannot multiply.

@@ -6,6 +6,7 @@
 
 mod files;
 mod front_matter;
+mod places;
 mod skills;
 mod source;
 
@@ -16,12 +17,12 @@ use tenon_file_log::Seen;
 use tenon_policy::{join, relative};
 use tenon_sdk::agent::pre_step::{self, Admission};
 use tenon_sdk::agent::{agents, setup, types::Delivery};
-use tenon_sdk::exec::fs;
 use tenon_sdk::messages::{self, Block, Message};
 use tenon_sdk::{
     Entry, EventData, Next, Registration, Result, Scope, Session, Tool, context, registry, tool, user::command,
 };
 
+use places::{Places, between};
 use source::Source;
 
 struct Instructions;
@@ -47,32 +48,13 @@ impl Default for Config {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Places {
-    workspace: String,
-    /// The nearest directory with a `.git`, or else the workspace.
-    root: String,
-    user_home: String,
-    tenon_home: String,
-}
-
-impl Places {
-    fn of(session: &Session) -> Result<Self> {
-        let (workspace, known) = (fs::resolve(session, ".")?.path, tenon_sdk::files::known_directories()?);
-        let is_root =
-            |directory: &String| fs::resolve(session, &join(directory, ".git")).is_ok_and(|git| git.info.is_some());
-        let root = files::between("/", &workspace).into_iter().rfind(is_root).unwrap_or(workspace.clone());
-        Ok(Self { workspace, root, user_home: known.user_home, tenon_home: known.tenon_home })
-    }
-}
-
 /// How far the log has been followed in this turn.
 #[derive(Default, Serialize, Deserialize)]
 struct Cursor {
     turn: u32,
     generation: u64,
     next_seq: u64,
-    places: Places,
+    root: String,
     /// The directories whose files have been looked at since the turn began or the surface was last replaced.
     visited: BTreeSet<String>,
 }
@@ -114,37 +96,38 @@ fn news(session: &Session, entering: &[Message]) -> Result<Vec<Message>> {
     let mut cursor: Cursor =
         Scope::Session.kept("cursor")?.unwrap_or(Cursor { next_seq: at.next_seq, ..Cursor::default() });
     let mut whole = (cursor.turn, cursor.generation) != (at.turn, at.generation);
-    if whole {
-        let places = Places::of(session)?;
-        let visited = files::between(&places.root, &places.workspace).into_iter().collect();
-        cursor = Cursor { turn: at.turn, generation: at.generation, next_seq: cursor.next_seq, places, visited };
+    let places = whole.then(|| Places::of(session)).transpose()?;
+    if let Some(Places { root, workspace, .. }) = &places {
+        let (root, visited) = (root.clone(), between(root, workspace).into_iter().collect());
+        cursor = Cursor { turn: at.turn, generation: at.generation, next_seq: cursor.next_seq, root, visited };
     }
     let mut entered = BTreeSet::new();
     for event in session.read(std::mem::replace(&mut cursor.next_seq, at.next_seq), &[Seen::TYPE.into()], u32::MAX)? {
         let path = event.parse::<Seen>()?.path;
         let Some((directory, name)) = path.rsplit_once('/') else { continue };
         whole |= config.file_names.iter().any(|own| own.eq_ignore_ascii_case(name));
-        let chain = files::between(&cursor.places.root, directory).into_iter();
+        let chain = between(&cursor.root, directory).into_iter();
         entered.extend(chain.filter(|directory| cursor.visited.insert(directory.clone())));
     }
     Scope::Session.keep("cursor", &cursor)?;
-
-    let (places, mut news) = (&cursor.places, Vec::new());
     let from_user = entering.iter().filter(|message| message.source == messages::Source::User);
     let mentioned =
         BTreeSet::from_iter(from_user.flat_map(|message| Vec::from_iter(skills::mentions(&message.text()))));
+    if !whole && entered.is_empty() && mentioned.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let (places, mut news) = (&places.map_or_else(|| Places::of(session), Ok)?, Vec::new());
     let skills =
         if whole || !mentioned.is_empty() { skills::discover(session, &config, places) } else { BTreeMap::new() };
     if whole || !entered.is_empty() {
         let (known, catalog) = known(session)?;
         let mut found = if whole { files::baseline(session, &config, places) } else { Vec::new() };
         let is_nested = |directory: &&String| relative(&places.workspace, directory).is_none();
-        files::nested(
-            session,
-            &config,
-            if whole { &cursor.visited } else { &entered }.iter().filter(is_nested),
-            &mut found,
-        );
+        for directory in if whole { &cursor.visited } else { &entered }.iter().filter(is_nested) {
+            let paths = config.file_names.iter().map(|name| join(directory, name));
+            files::read_siblings(session, Source::Project, paths, &mut found);
+        }
         for path in known.keys().filter(|path| whole && relative(path, &places.tenon_home).is_none()) {
             if !found.iter().any(|(other, _)| other == path) {
                 files::read_siblings(session, Source::Project, [path.clone()], &mut found);

@@ -10,9 +10,10 @@ use tenon_sdk::file_types::FileKind;
 use tenon_sdk::messages::Message;
 use tenon_sdk::{Call, Error, Outcome, Registration, Result, Scope, Session, Tool, context, registry};
 
+use crate::Config;
 use crate::front_matter::{self, malformed};
+use crate::places::Places;
 use crate::source::{Source, digest, framed, warn_once};
-use crate::{Config, Places};
 
 const FRONT_MATTER_BYTES: u64 = 16 << 10;
 const DESCRIPTION_CHARACTERS: usize = 500;
@@ -34,7 +35,9 @@ pub fn current(session: &Session) -> Result<Skills> {
 
 /// Of two skills with one name, that in the earlier folder counts. Those for the user become the session's commands.
 pub fn discover(session: &Session, config: &Config, places: &Places) -> Skills {
-    let project = [".tenon/skills", ".agents/skills", ".claude/skills"].map(|folder| join(&places.root, folder));
+    let project =
+        [".tenon", ".agents", ".claude"].into_iter().filter(|name| places.in_root.iter().any(|it| it == name));
+    let project = project.map(|name| (Source::Project, join(&join(&places.root, name), "skills")));
     let custom = config
         .skill_dirs
         .iter()
@@ -42,9 +45,7 @@ pub fn discover(session: &Session, config: &Config, places: &Places) -> Skills {
     let shared = [".agents/skills", ".claude/skills"].map(|folder| join(&places.user_home, folder));
     let home = custom.chain([join(&places.tenon_home, "skills")]).chain(shared).map(|path| (Source::Home, path));
     let mut skills = Skills::new();
-    for (source, folder) in
-        project.into_iter().map(|path| (Source::Project, path)).chain(home).filter(|_| config.skills)
-    {
+    for (source, folder) in project.chain(home).filter(|_| config.skills) {
         // In the user's home as a workspace, `.tenon` is closed to the project's side.
         let entries = source
             .list(session, &folder)

@@ -83,9 +83,10 @@ pub fn parse(servers: &Value, origin: &str, fill: &dyn Fn(&str) -> Result<String
     if servers.len() > MAX_SERVERS {
         return Err(invalid(format!("it has more than {MAX_SERVERS} servers; remove some")));
     }
-    let is = |value: &Value, word: &str| value.to_string().trim_matches('"').eq_ignore_ascii_case(word);
-    let enabled =
-        servers.iter().filter(|(_, entry)| !is(&entry["disabled"], "true") && !is(&entry["enabled"], "false"));
+    let is = |value: &Value, words: [&str; 3]| words.contains(&value.to_string().to_lowercase().trim_matches('"'));
+    let enabled = servers.iter().filter(|(_, entry)| {
+        !is(&entry["disabled"], ["true", "yes", "1"]) && !is(&entry["enabled"], ["false", "no", "0"])
+    });
     let read = |(name, entry): (&String, &Value)| {
         let server =
             Server::read(entry, fill).map_err(|error| error.context(format!("the MCP server {name} of {origin}")))?;
@@ -99,10 +100,11 @@ impl Server {
         let mut entry = entry.as_object().cloned().ok_or_else(|| invalid("it must be an object"))?;
         entry.retain(|_, value| !value.is_null());
         for (key, value) in &mut entry {
-            fill_in(value, ["args", "env", "headers"].contains(&&**key), fill)?;
-            // Serde would not say which key it is that has the wrong type.
+            fill_in(value, ["args", "env", "headers"].contains(&&**key), &|text| Ok(text.into()))?;
+            // Serde would not say which key it is that has the wrong type. It quotes the value, so variables come after.
             let alone = Value::Object(Map::from_iter([(key.clone(), value.clone())]));
             Self::deserialize(alone).map_err(|error| invalid(format!("`{key}`: {error}")))?;
+            fill_in(value, false, fill)?;
         }
         let server = Self::deserialize(Value::Object(entry)).map_err(|error| invalid(error.to_string()))?;
         match (server.kind.as_deref().map(str::to_lowercase).as_deref(), &server.command, &server.url) {

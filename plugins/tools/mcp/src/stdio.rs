@@ -143,7 +143,10 @@ pub fn listen(link: &Link, process: &Process) -> Result<String> {
     // The end of its input is how a server is asked to finish. Dropping the process kills what is left.
     let _grace = Deadline::grace(400);
     link.stdin.iter().for_each(|stdin| stdin.close());
-    let exited = tasks::wait(&[&process.ready()], Some(200)).is_ok_and(|ready| ready.is_some());
+    // One that is stopped before it ever answered has nothing to save.
+    let is_in_use = stopped.is_ok() || keep::get(Scope::Session, &key("link", &link.server))?.is_some();
+    let exited =
+        tasks::wait(&[&process.ready()], Some(if is_in_use { 200 } else { 0 })).is_ok_and(|ready| ready.is_some());
     stopped.or_else(|error| if error.is_cancelled() { Err(error) } else { Ok(()) })?;
     ended_within(&[&errors], 100);
     let how = if exited {
