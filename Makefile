@@ -38,6 +38,7 @@ demo: build
 test: build test-tools
 	cargo test $(GUESTS) $(addprefix -p ,$(UNIT_TESTED)) --no-fail-fast
 	cargo test --workspace --no-fail-fast
+	npm --prefix web test
 
 # Imports the logs that dsh recorded in DSH_LOGS/*/, and compares the order of events on the same replies.
 .PHONY: dsh-logs crashes
@@ -48,6 +49,11 @@ dsh-logs: build
 crashes: build
 	KILLS=$(or $(KILLS),500) cargo test --workspace --test session_crashes survive_kills -- --nocapture
 
+# 200 sessions for 20 minutes. SESSIONS, MINUTES, PAUSE_MS and SEED change it.
+.PHONY: soak
+soak: build
+	cargo test --workspace --test soak -- --ignored --nocapture
+
 lint: wasm-target test-tools
 	cargo fmt --all --check
 	cargo fmt --all --check --manifest-path plugins/Cargo.toml
@@ -57,11 +63,14 @@ lint: wasm-target test-tools
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	tests/lint-kit.sh
+	tests/lint-clients.sh
+	npm --prefix web run lint
 	ruff check --line-length 120 tests/tests/abilities && mypy --strict --cache-dir /dev/null tests/tests/abilities/server.py
 
 format:
 	cargo fmt --all
 	cargo fmt --all --manifest-path plugins/Cargo.toml
+	npm --prefix web run format
 	cargo fmt --manifest-path plugins/engine/Cargo.toml
 
 release: wasm-target
@@ -79,12 +88,16 @@ dist: release
 	@echo $(TARGET)/dist/$(NAME).tar.gz
 
 # `make bench ARGS="--only read --runs 1"`
-bench: release
+bench: release bench-guest
 	$(TARGET)/release/bench $(TARGET)/release/tenon $(ARGS)
 
-bench-peers: release
+bench-peers: release bench-guest
 	tests/install.sh peers
 	PATH="$(TENON_TOOLS)/peers/bin:$$PATH" $(OFFLINE) $(TARGET)/release/bench $(TARGET)/release/tenon --peers dsh,codex,pi $(ARGS)
+
+.PHONY: bench-guest
+bench-guest: wasm-target
+	cargo build $(WASM) -p tenon-test-filler
 
 wasm-target:
 	@command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }

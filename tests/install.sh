@@ -13,6 +13,7 @@ tests() {
     system python3 python3
     system shellcheck shellcheck
     system npm npm
+    system chromium chromium
     system tmux tmux
     pypi componentize-py componentize-py==0.25.1
     system ssh openssh-client

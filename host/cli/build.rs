@@ -13,6 +13,8 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 const TARGET: &str = "wasm32-wasip2";
+/// What a plugin builds the Web UI from.
+const CLIENT: [&str; 4] = ["web/src", "web/public", "web/index.html", "web/package-lock.json"];
 const PLUGIN_WORKSPACES: [(&str, &[&str]); 2] =
     [("plugins", &["--exclude", "tenon-test-*", "--profile", "wasm"]), ("plugins/engine", &["--profile", "engine"])];
 
@@ -44,7 +46,7 @@ fn embed() -> Result<()> {
         return Ok(());
     }
     let (root, out) = (Path::new("../..").canonicalize()?, PathBuf::from(env::var("OUT_DIR")?));
-    for input in ["host/cli/rare-code.ld", "host/pack", "plugins", "profiles", "wit"] {
+    for input in ["host/cli/rare-code.ld", "host/pack", "plugins", "profiles", "wit"].into_iter().chain(CLIENT) {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     check_target()?;
@@ -128,6 +130,8 @@ fn pack(root: &Path, target_root: &Path, components: &[PathBuf]) -> Result<(Path
 fn build_plugins(workspace: &Path, options: &[&str], target_root: &Path) -> Result<Vec<PathBuf>> {
     let mut cargo = cargo(workspace, target_root)?;
     cargo.args(options).args(["--target", TARGET]);
+    // The plugins' only default feature is the client that needs Node.js.
+    cargo.args((!cfg!(feature = "web-ui")).then_some("--no-default-features"));
     cargo.args(["--message-format", "json-render-diagnostics"]);
     let built = cargo.output()?;
     if !built.status.success() {

@@ -11,16 +11,19 @@
 //! assert!(model.request(1).last_result().contains("hello"));
 //! ```
 
+mod client;
 mod events;
 mod harness;
 pub mod model;
 mod process;
 mod puppet;
+pub mod web;
 
 use std::time::{Duration, Instant};
 
+pub use client::Client;
 pub use events::Events;
-pub use harness::{API_KEY, Tenon, binary, plugin, refusing_url, repository, target_dir, unprivileged};
+pub use harness::{API_KEY, Tenon, binary, installed, plugin, refusing_url, repository, target_dir, unprivileged};
 pub use model::{Gate, Model, Protocol, Reply, Request, Role};
 pub use process::{Output, Running};
 pub use puppet::Puppet;

@@ -18,6 +18,7 @@ pub(crate) mod output;
 pub(crate) mod processes;
 mod plugins;
 mod registry;
+mod server;
 mod sessions;
 mod settings;
 mod stdio;
@@ -76,6 +77,7 @@ pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     files::link(linker)?;
     processes::link(linker)?;
     stdio::link(linker)?;
+    server::link(linker)?;
     plugins::link(linker)?;
     Ok(())
 }

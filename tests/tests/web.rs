@@ -1,0 +1,36 @@
+//! `tenon web`, through its API. The tests in a browser are in web/tests.
+
+#[path = "web/access.rs"]
+mod access;
+#[path = "web/operations.rs"]
+mod operations;
+#[path = "web/streams.rs"]
+mod streams;
+
+use tenon_tests::web::Server;
+use tenon_tests::{Model, Reply, Tenon, Value, json};
+
+fn serve(model: &Model, patch: &str) -> (Tenon, Server) {
+    let tenon = Tenon::with_model(model);
+    tenon.patch(patch);
+    let server = Server::start(&tenon, &[]);
+    (tenon, server)
+}
+
+fn escalating() -> Reply {
+    let rights = json!({"sandbox_permissions": "danger-full-access", "justification": "It goes outside"});
+    let mut arguments = json!({"command": "echo allowed > ../outside", "description": "Write"});
+    arguments.as_object_mut().unwrap().extend(rights.as_object().cloned().unwrap());
+    Reply::call("bash", arguments)
+}
+
+fn has_prompt(state: &Value) -> bool {
+    state["prompts"][0].is_object()
+}
+
+/// A copy of a built plugin that differs only in its hash.
+fn variant(tenon: &Tenon, name: &str) -> String {
+    let custom_section = b"\x00\x02\x01x";
+    let bytes = [&std::fs::read(tenon_tests::plugin(name)).unwrap()[..], custom_section].concat();
+    tenon.write(tenon.root().join(format!("{name}.wasm")), bytes).display().to_string()
+}

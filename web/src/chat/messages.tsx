@@ -1,0 +1,117 @@
+// The transcript's scroller. It follows the end until the user scrolls away, and loads earlier pages near the top.
+
+import { useSignal } from "@preact/signals";
+import { ArrowDown } from "lucide-preact";
+import type { JSX } from "preact";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import type { Conversation } from "../state/conversation";
+import { attempt } from "../state/notices";
+import type { Item } from "../state/transcript";
+import { count } from "../text/format";
+import { t } from "../text/translate";
+import { IconButton, Spinner } from "../ui/controls";
+import { Markdown } from "../ui/markdown";
+import { ItemView, Reasoning } from "./item";
+
+const NEAR_END = 40;
+const NEAR_TOP = 1200;
+
+/** Preact skips an element that it is given again. */
+const drawn = new WeakMap<Item, JSX.Element>();
+
+function draw(item: Item): JSX.Element {
+  if (!drawn.has(item)) drawn.set(item, <ItemView key={item.key} item={item} />);
+  return drawn.get(item)!;
+}
+
+export function Messages({ conversation, seq }: { conversation: Conversation; seq?: number }): JSX.Element {
+  const [scroller, following, lastTop] = [useRef<HTMLDivElement>(null), useSignal(seq === undefined), useRef(0)];
+  const items = conversation.items.value;
+  const toEnd = () => {
+    if (following.peek()) scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
+  };
+  const onScroll = () => {
+    const { scrollTop, scrollHeight, clientHeight } = scroller.current!;
+    const isAtEnd = scrollHeight - scrollTop - clientHeight < NEAR_END;
+    if (isAtEnd || scrollTop < lastTop.current) following.value = isAtEnd;
+    lastTop.current = scrollTop;
+    if (scrollTop < NEAR_TOP && conversation.hasEarlier.value) attempt(conversation.loadEarlier());
+  };
+
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(toEnd);
+    [scroller.current!, scroller.current!.firstElementChild!].forEach((element) => observer.observe(element));
+    return () => observer.disconnect();
+  }, []);
+
+  // An earlier page must not move what is being read, and not every browser sees to that.
+  const [first, anchor] = [items[0]?.key, scroller.current?.querySelector(".item")];
+  const anchorTop =
+    anchor?.getAttribute("data-seq") === String(items[0]?.seq) ? undefined : anchor?.getBoundingClientRect().top;
+  useLayoutEffect(() => {
+    if (anchor?.isConnected && anchorTop !== undefined)
+      scroller.current!.scrollTop += anchor.getBoundingClientRect().top - anchorTop;
+    toEnd();
+    const { scrollHeight, clientHeight } = scroller.current!;
+    if (scrollHeight <= clientHeight && conversation.hasEarlier.value) attempt(conversation.loadEarlier());
+  }, [first]);
+
+  const lastSaid = items.findLast(({ kind }) => kind === "user" || kind === "command")?.key;
+  const queued = conversation.state.value?.queue.length ?? 0;
+  useLayoutEffect(() => {
+    if (scroller.current?.parentElement?.parentElement?.querySelector(".composer:focus-within"))
+      following.value = seq === undefined || following.value;
+    toEnd();
+  }, [lastSaid, queued]);
+
+  useEffect(() => {
+    if (seq === undefined) return;
+    following.value = false;
+    const reveal = () => {
+      const all = [...(scroller.current?.querySelectorAll<HTMLElement>(".item") ?? [])];
+      const found = all.findLast((element) => Number(element.dataset.seq) <= seq);
+      found?.scrollIntoView({ block: "center" });
+      found?.classList.add("found");
+    };
+    attempt(conversation.reach(seq).then(() => requestAnimationFrame(reveal)));
+  }, [seq]);
+
+  // What the user unfolds should stay where it is.
+  const onClick = ({ target }: MouseEvent) =>
+    (target as Element).closest(".summary") && !conversation.running.value && (following.value = false);
+  const jump = () => ((following.value = true), toEnd());
+  return (
+    <div class="messages">
+      <div ref={scroller} class="scroller" onScroll={onScroll} onClick={onClick} tabIndex={-1}>
+        <div class="column" role="log" aria-live="off">
+          {conversation.hasEarlier.value && <div class="centered">{<Spinner />}</div>}
+          {items.map(draw)}
+          <Streaming key="streaming" conversation={conversation} />
+        </div>
+      </div>
+      {!following.value && <IconButton class="to-end" icon={ArrowDown} label={t("Go to the end")} onClick={jump} />}
+    </div>
+  );
+}
+
+function Streaming({ conversation }: { conversation: Conversation }): JSX.Element {
+  const [blocks, last] = [conversation.streaming.value, conversation.items.value.at(-1)];
+  const isQuiet = blocks.length === 0 && !(last?.kind === "tool" && !last.result) && last?.kind !== "end";
+  const views = blocks.map((block, position) => (
+    <div class={`item live ${block.type === "text" ? "text-item" : ""}`}>
+      {block.type === "text" && <Markdown text={block.text} />}
+      {block.type === "reasoning" && <Reasoning text={block.text} live={position === blocks.length - 1} />}
+      {block.type === "tool-call" && (
+        <p class="remark">
+          <Spinner /> <b>{block.name}</b> {t("{count} characters", { count: count(block.arguments.length) })}
+        </p>
+      )}
+    </div>
+  ));
+  return (
+    <>
+      {views}
+      {conversation.running.value && isQuiet && <p class="item live remark pulse">{t("Working")}</p>}
+    </>
+  );
+}
