@@ -405,3 +405,49 @@ fn a_session_with_children_verifies_and_replays_and_is_deleted_with_them() {
     tenon.run(&["session", "delete", "root"]).success();
     assert_eq!(tenon.sessions(), [""; 0]);
 }
+
+#[test]
+fn a_child_whose_own_child_is_interrupted_has_not_completed() {
+    let (never, listed) = (Gate::new(), Gate::new());
+    let (held, later) = (never.clone(), listed.clone());
+    let model = family(
+        move |results, request| match results {
+            0 => spawn([job("middle", true)]),
+            1 => Reply::call("list_agents", json!({"scope": "descendants"})).hold(&later),
+            2 => {
+                let id = request.last_result().lines().nth(1).unwrap().split(' ').next();
+                Reply::call("interrupt_agent", json!({"agent_id": id}))
+            }
+            _ => Reply::text("Done"),
+        },
+        move |task, results, _| match (task, results) {
+            ("middle", 0) => spawn([job("last", true)]),
+            ("middle", _) => Reply::text("Waiting"),
+            _ => Reply::text("never").hold(&held),
+        },
+    );
+    let tenon = Tenon::with_model(&model);
+    let running = tenon.spawn(&["run", "--session", "root", "go"]);
+    never.wait_for(1);
+    running.wait_until("the middle one to wait", |_| {
+        tenon.sessions().iter().any(|id| !tenon.stored(id).all("turn/end").is_empty()).then_some(())
+    });
+    listed.open();
+    running.wait().success();
+    assert_eq!(
+        tenon.stored("root").last_of("subagent/finished")["failure"],
+        "a subagent that it waited for was stopped"
+    );
+}
+
+#[test]
+fn the_time_budget_also_ends_a_wait_for_children() {
+    let never = Gate::new();
+    let model = family(
+        |results, _| if results == 0 { spawn([job("slow", true)]) } else { Reply::text("Waiting") },
+        move |_, _, _| Reply::text("never").hold(&never),
+    );
+    let tenon = Tenon::with_model(&model);
+    let log = tenon.run(&["run", "--json", "--timeout", "3s", "go"]).exits(1).events();
+    assert_eq!(field(&log, "subagent/finished", "status"), vec!["error"; log.all("subagent/started").len()]);
+}

@@ -70,7 +70,7 @@ impl subagents::Guest for Plugin {
     }
 
     fn stop(ancestor: &Session, id: Option<String>) -> Result<bool> {
-        spell::stop(&ancestor.id(), id.as_deref())
+        Ok(!spell::stop(&ancestor.id(), id.as_deref())?.is_empty())
     }
 
     fn outstanding(session: &Session) -> Result<Vec<Signal>> {

@@ -67,14 +67,15 @@ pub fn running(parent: &str) -> Result<Vec<(String, Task)>> {
     Ok(spells)
 }
 
-pub fn stop(ancestor: &str, only: Option<&str>) -> Result<bool> {
-    let mut stopped = false;
+/// Returns the spells that are now ending.
+pub fn stop(ancestor: &str, only: Option<&str>) -> Result<Vec<Task>> {
+    let mut stopped = Vec::new();
     for (id, task) in running(ancestor)? {
         if only.is_none_or(|only| only == id) {
             task.cancel("parent");
-            stopped = true;
+            stopped.push(task);
         } else {
-            stopped |= stop(&id, only)?;
+            stopped.extend(stop(&id, only)?);
         }
     }
     Ok(stopped)
@@ -195,7 +196,11 @@ impl Watch<'_> {
 impl Spell {
     fn conclude(&self, parent: &Session, child: &Session, watched: Result<()>) -> Result<Ending> {
         let own = |kind| child.last(kind).map(|last| last.filter(|event| event.seq >= self.child_seq));
-        let end: Option<EndReason> = own("turn/end")?.and_then(|end| Some(end.parse::<TurnEnd>().ok()?.reason));
+        let end = own("turn/end")?;
+        // The child was waiting for one of its own, whose ending did not wake it.
+        let unread = own(FINISHED)?.filter(|event| end.as_ref().is_some_and(|end| end.seq < event.seq));
+        let unread = unread.and_then(|event| event.parse::<Value>().ok());
+        let end: Option<EndReason> = end.and_then(|end| Some(end.parse::<TurnEnd>().ok()?.reason));
         let value = own(OUTPUT)?.and_then(|output| Some(output.parse::<Value>().ok()?["value"].to_string()));
         let truncated = end.as_ref().is_some_and(|end| end.kind == "max-tokens");
         let (reason, failure) = match (&watched, end.map(tenon_front::Ending::of)) {
@@ -203,6 +208,12 @@ impl Spell {
             (Err(_), _) | (_, None | Some(tenon_front::Ending::Stopped)) => ("aborted", Some("it was stopped".into())),
             (_, Some(tenon_front::Ending::Failed(cause))) => {
                 (if truncated { "max-tokens" } else { "error" }, Some(cause))
+            }
+            _ if unread.as_ref().is_some_and(|data| data["stopReason"] == "aborted") => {
+                ("aborted", Some("a subagent that it waited for was stopped".into()))
+            }
+            _ if unread.is_some() => {
+                ("error", Some("its budget was used up before it heard from its subagents".into()))
             }
             _ if self.wants_value && value.is_none() => ("error", Some("it did not call structured_output".into())),
             _ => ("completed", None),

@@ -156,7 +156,9 @@ impl Tool for Interrupt {
 
     fn run(self, call: &Call) -> Result<Outcome> {
         let session = call.session()?;
-        if Plugin::stop(&session, Some(self.agent_id.clone()))? {
+        if let Some(ending) = spell::stop(&session.id(), Some(&self.agent_id))?.pop() {
+            // A message that follows must start a new spell, and not be discarded with this one.
+            ending.join()?;
             return Ok("Interrupted.".into());
         }
         let known = Plugin::children(&session, true)?.iter().any(|child| child.id == self.agent_id);

@@ -100,7 +100,7 @@ fn violations(tool: &Tool, schema: &Value, value: &Value) -> Result<Vec<String>>
         return Ok(Vec::new());
     }
     let checked = validator::check(&schema.to_string(), &value.to_string());
-    checked.map_err(|error| error.context(&format!("{} cannot be checked", tool.name)))
+    checked.map_err(|error| error.context(format!("{} cannot be checked", tool.name)))
 }
 
 fn ask(session: &Session, tool: &Tool, call: &Call, arguments: &Value, reason: String) -> Result<()> {
