@@ -221,3 +221,15 @@ pub fn unprivileged(model: &Model) -> Tenon {
     fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     tenon.program(wrapper)
 }
+
+/// A program that `make test` installs. Without it a test is skipped, except in CI.
+pub fn installed(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found =
+        std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(program)).find(|it| it.exists());
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "{program} is missing");
+        eprintln!("skipped, as {program} is missing: run the tests with `make test`");
+    }
+    found
+}

@@ -62,6 +62,11 @@ impl Running {
         self.stderr.text()
     }
 
+    /// Whether its output has ended.
+    pub fn has_ended(&self) -> bool {
+        self.stdout.reader.is_finished() && self.stderr.reader.is_finished()
+    }
+
     /// The next line of stdout, without its ending.
     #[track_caller]
     pub fn next_line(&mut self) -> String {
@@ -83,7 +88,7 @@ impl Running {
     #[track_caller]
     pub fn wait_until<T>(&self, what: &str, mut look: impl FnMut(&Self) -> Option<T>) -> T {
         let found = poll(PATIENCE, || {
-            let ended = self.stdout.reader.is_finished() && self.stderr.reader.is_finished();
+            let ended = self.has_ended();
             look(self).map(Some).or(ended.then_some(None))
         });
         let Some(found) = found.flatten() else { panic!("waited in vain for {what}\n{}", self.output(None)) };
@@ -103,7 +108,7 @@ impl Running {
             panic!("the process did not end\n{}", self.output(None));
         };
         self.wait_until("its output to end, which a process that it left behind holds open", |running| {
-            (running.stdout.reader.is_finished() && running.stderr.reader.is_finished()).then_some(())
+            running.has_ended().then_some(())
         });
         self.output(status.code())
     }

@@ -33,8 +33,9 @@ mod worlds;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
+use tenon_tests::installed;
 use tenon_tests::{API_KEY, Puppet, Value, json, plugin, wait_until};
-use worlds::{Agent, installed};
+use worlds::Agent;
 
 fn bash(command: &str) -> Value {
     json!({ "command": command, "description": "Test" })

@@ -1,12 +1,11 @@
 //! An agent in each world. A remote one is a second scratch machine, so work on the wrong side shows.
 
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenon_tests::{Running, Tenon, repository};
+use tenon_tests::{Running, Tenon, installed, repository};
 
 use crate::*;
 
@@ -119,18 +118,6 @@ impl std::ops::DerefMut for Agent {
     fn deref_mut(&mut self) -> &mut Puppet {
         &mut self.puppet
     }
-}
-
-/// A program that `make test` installs. Without it a test is skipped, except in CI.
-pub fn installed(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found =
-        std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(program)).find(|it| it.exists());
-    if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{program} is missing");
-        eprintln!("skipped, as {program} is missing: run the tests with `make test`");
-    }
-    found
 }
 
 /// Passes connections on to a port of loopback, and can cut them.

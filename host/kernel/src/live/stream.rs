@@ -213,7 +213,9 @@ impl Reader {
     }
 }
 
-pub struct Writer(Arc<Mutex<Option<Pin<Box<dyn AsyncWrite + Send>>>>>);
+type Sink = Pin<Box<dyn AsyncWrite + Send>>;
+
+pub struct Writer(Arc<Mutex<Option<Sink>>>);
 
 impl Writer {
     pub(crate) fn new(io: impl AsyncWrite + Send + 'static) -> Self {
@@ -226,7 +228,7 @@ impl Writer {
     }
 
     /// A write that has begun is finished even if its call is cancelled, so that the other side
-    /// never gets half of a message.
+    /// never gets half of a message. It then succeeds, so that nobody sends the message twice.
     pub(crate) async fn write(&self, bytes: Buffer, cancel: &Cancel) -> Result<()> {
         let mut io = cancel.try_run(self.0.clone().lock_owned()).await?;
         let mut write = Box::pin(async move {
@@ -238,9 +240,9 @@ impl Writer {
         });
         match cancel.try_run(&mut write).await {
             Ok(written) => Ok(written?),
-            Err(cancelled) => {
+            Err(_) => {
                 tokio::spawn(write);
-                Err(cancelled)
+                Ok(())
             }
         }
     }

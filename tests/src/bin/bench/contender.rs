@@ -69,6 +69,11 @@ impl Contender {
         command
     }
 
+    /// The command that serves ACP, for those that have one.
+    pub fn acp(&self, machine: &Tenon) -> Option<Command> {
+        matches!(self, Self::Tenon { .. } | Self::Peer(Peer::Dsh)).then(|| machine.command(&["--profile", "acp"]))
+    }
+
     pub fn read(&self, path: &str) -> Reply {
         match self {
             Self::Tenon { .. } | Self::Peer(Peer::Dsh) => Reply::call("read", json!({"file_path": path})),

@@ -90,7 +90,7 @@ impl Session {
     }
 }
 
-fn check_results(request: &Request, steps: &[Step]) -> Result<()> {
+pub fn check_results(request: &Request, steps: &[Step]) -> Result<()> {
     let results = request.results();
     ensure!(results.len() == steps.len(), "it holds {} results, not {}", results.len(), steps.len());
     for (result, step) in results.iter().zip(steps) {
