@@ -27,7 +27,7 @@ use tokio::sync::{mpsc, watch};
 
 pub use capture::{Capture, Excerpt};
 pub use keeper::serve_if_keeper;
-pub use launcher::sandbox_tier;
+pub use launcher::{retire_groups, sandbox_tier};
 pub use streams::{Input, Output, Streams};
 use wire::Order;
 

@@ -3,6 +3,8 @@
 mod capture;
 mod launch;
 
+pub(crate) use launch::retire_sandboxes;
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -91,6 +91,7 @@ impl Kernel {
             let closed = agent.log.close().await;
             kernel.agents.lock().remove(agent.log.id());
             kernel.tree().mounts().for_each(|mount| mount.pool.forget(agent.serial));
+            crate::imports::processes::retire_sandboxes(agent.log.id());
             agent.activity.send_modify(|activity| activity.closed = true);
             if agent.level != Level::Global {
                 let _changing = kernel.changing.lock().await;

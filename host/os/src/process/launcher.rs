@@ -82,11 +82,30 @@ async fn find(key: &Key) -> Result<Arc<Keeper>, Error> {
 async fn retire_when_unused(key: Key) {
     loop {
         tokio::time::sleep(REUSE).await;
-        let mut keepers = KEEPERS.lock();
-        if keepers.get(&key).is_none_or(|keeper| Arc::strong_count(keeper) == 1) {
-            keepers.remove(&key);
+        if retire_if_unused(&key) {
             return;
         }
+    }
+}
+
+fn retire_if_unused(key: &Key) -> bool {
+    let mut keepers = KEEPERS.lock();
+    let is_unused = keepers.get(key).is_none_or(|keeper| Arc::strong_count(keeper) == 1);
+    if is_unused {
+        keepers.remove(key);
+    }
+    is_unused
+}
+
+/// Ends the keepers of groups that will start no more programs, unless one still runs there.
+pub fn retire_groups(is_over: impl Fn(&str) -> bool) {
+    let keys = Vec::from_iter(KEEPERS.lock().keys().filter(|key| is_over(&key.0)).cloned());
+    for key in keys {
+        tokio::spawn(async move {
+            // Their programs have time to end, and if tenon is exiting, it finds the keeper to wait for.
+            tokio::time::sleep(EXIT_LIMIT).await;
+            retire_if_unused(&key);
+        });
     }
 }
 

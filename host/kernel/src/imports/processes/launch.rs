@@ -54,6 +54,11 @@ pub fn within_grant(guest: &Guest, command: Command) -> Result<Launch> {
     Ok(Launch { command, group, confinement })
 }
 
+/// A closed session's sandboxes would otherwise wait for minutes, with three processes each.
+pub(crate) fn retire_sandboxes(session: &str) {
+    tenon_os::process::retire_groups(|group| group.split_once(' ').is_some_and(|(_row, id)| id == session));
+}
+
 fn environment(guest: &Guest, command: &Command, program: &str) -> Result<Vec<(String, String)>> {
     let grant = guest.grant();
     let everything = grant.allows(Key::May, UNCONFINED);
