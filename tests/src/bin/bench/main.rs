@@ -1,8 +1,10 @@
 //! Times tenon, and on request its peers, as whole processes against a model that answers at once.
 
 mod contender;
+mod crowd;
 mod launcher;
 mod session;
+mod sizes;
 mod table;
 mod workload;
 
@@ -15,7 +17,7 @@ use contender::{Contender, Peer};
 use table::Table;
 use workload::Workload;
 
-/// Runs the single-session workloads and prints their medians as a Markdown table.
+/// Runs the workloads and prints their medians as a Markdown table.
 #[derive(Parser)]
 struct Arguments {
     /// The tenon binary. Without it, only the peers run.
@@ -43,11 +45,15 @@ fn main() -> Result<()> {
     let tenon = tenon.map(|program| Contender::Tenon { program, cache: cache.path().into() });
     let contenders: Vec<_> = tenon.into_iter().chain(peers.into_iter().map(Contender::Peer)).collect();
 
+    let is_chosen = |workload: &&Workload| {
+        if only.is_empty() { workload.is_usual(contenders.len() > 1) } else { only.contains(workload) }
+    };
     let mut table = Table::new(contenders.iter().map(Contender::name).collect());
     let mut failures = 0;
-    for workload in Workload::value_variants().iter().filter(|workload| only.is_empty() || only.contains(workload)) {
+    for workload in Workload::value_variants().iter().filter(is_chosen) {
         // In turn, so that a noisy minute costs everyone alike.
-        for (column, contender) in (0..runs).flat_map(|_| contenders.iter().enumerate()) {
+        let round = |run| contenders.iter().enumerate().filter(move |(_, one)| run < workload.runs(one, runs));
+        for (column, contender) in (0..runs).flat_map(round) {
             eprintln!("{workload:?}: {}", contender.name());
             match workload.measure(contender) {
                 Ok(figures) => table.add(column, figures),

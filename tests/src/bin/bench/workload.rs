@@ -10,6 +10,7 @@ use tenon_tests::{Gate, Model, Reply, Running, Tenon};
 
 use crate::contender::Contender;
 use crate::session::{Session, Step};
+use crate::sizes;
 use crate::table::{Figure, Target, median};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -26,13 +27,51 @@ pub enum Workload {
     History,
     /// One reply of 100,000 deltas.
     Deltas,
+    /// 100 sessions at once over ACP, each with 20 steps that read a small file.
+    Acp,
     /// One short reply, with no plugin compiled yet.
     Cold,
     /// Ctrl-C during a stream, and during a command.
     Interrupt,
+    /// Opening and resuming a session of 100,000 events.
+    Resume,
+    /// Listing and searching 10,000 sessions.
+    Sessions,
+    /// `grep` and `glob` over 100,000 files.
+    Files,
+    /// A start with 200 more plugins.
+    Plugins,
+    /// Each feature at a usual size and at ten times that.
+    Scaling,
+    /// A tool in JavaScript and in Python. It builds them, so it runs only when named.
+    Scripts,
 }
 
 impl Workload {
+    /// Beside peers, there is time only for the workloads that have a target.
+    pub fn is_usual(self, with_peers: bool) -> bool {
+        match self {
+            Self::Scripts => false,
+            Self::Long | Self::Scaling => !with_peers,
+            _ => true,
+        }
+    }
+
+    /// How many of the `wanted` runs the contender makes.
+    pub fn runs(self, contender: &Contender, wanted: usize) -> usize {
+        let is_peer = matches!(contender, Contender::Peer(_));
+        match self {
+            // These repeat what they time.
+            Self::Resume | Self::Sessions | Self::Files | Self::Plugins | Self::Scaling | Self::Scripts => {
+                usize::from(!is_peer)
+            }
+            Self::Cold | Self::Interrupt if is_peer => 0,
+            // One takes most of a minute.
+            Self::Acp if is_peer => 1,
+            _ => wanted,
+        }
+    }
+
     pub fn measure(self, contender: &Contender) -> Result<Vec<Figure>> {
         let machine = contender.machine();
         let done = ["Done.".to_owned()];
@@ -84,7 +123,17 @@ impl Workload {
                     ("Disk for that reply (kB)", Target::Lower(1.0), (size(&home)? - before) / 1e3),
                 ]
             }
-            Self::Cold | Self::Interrupt if matches!(contender, Contender::Peer(_)) => Vec::new(),
+            Self::Acp => {
+                let Some(command) = contender.acp(&machine) else { return Ok(Vec::new()) };
+                let rate = crate::crowd::steps_a_second(command, &machine, reads(&[SMALL; 20]), 100)?;
+                vec![("100 sessions at once over ACP (steps a second)", Target::Higher(40.0), rate)]
+            }
+            Self::Resume => sizes::long_session(&machine)?,
+            Self::Sessions => sizes::many_sessions(&machine)?,
+            Self::Files => sizes::searches(&machine)?,
+            Self::Plugins => sizes::many_plugins(&machine)?,
+            Self::Scaling => sizes::scaling(contender)?,
+            Self::Scripts => sizes::scripts(&machine)?,
             Self::Cold => {
                 let session = run(&contender.machine().without_env("TENON_CACHE"), Vec::new())?;
                 let wait = millis(session.usage.started, session.first_request())?;
@@ -147,7 +196,7 @@ fn marker(number: usize) -> String {
 }
 
 /// Made-up words of five bytes on average, from a vocabulary small enough to compress as prose does.
-fn words(seed: u64) -> impl Iterator<Item = String> {
+pub fn words(seed: u64) -> impl Iterator<Item = String> {
     let mut choice = StdRng::seed_from_u64(seed);
     std::iter::repeat_with(move || {
         let mut spelling = StdRng::seed_from_u64(choice.random_range(0..2000));
@@ -155,7 +204,7 @@ fn words(seed: u64) -> impl Iterator<Item = String> {
     })
 }
 
-fn millis(from: SystemTime, to: SystemTime) -> Result<f64> {
+pub fn millis(from: SystemTime, to: SystemTime) -> Result<f64> {
     Ok(to.duration_since(from)?.as_secs_f64() * 1e3)
 }
 
