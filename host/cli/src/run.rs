@@ -44,7 +44,7 @@ pub async fn run(home: Home, composer: Composer, options: Value, show_timings: b
     }
     following.abort();
     control::close();
-    let closed = kernel.shutdown().await;
+    let closed = kernel.shutdown_for_exit().await;
     let code = match (outcome, signalled.get()) {
         (_, Some(&INTERRUPTED)) => INTERRUPTED,
         // A front end knows that it was stopped, but not by which signal.

@@ -30,6 +30,7 @@ use live::Agent;
 pub use manage::{Request, Review, describe_grant};
 use plugin::{APP, Loader};
 pub use plugin::{Contract, Interface, OnCompile, Plugin, Registration, Shape, Shipped, Source, Version, WIT_VERSION};
+pub use tenon_log::FORMAT_VERSION;
 use tree::change::Occasion;
 use tree::{Level, Tree};
 pub use tree::{RowReport, RowStatus};
@@ -156,6 +157,12 @@ impl Kernel {
         closed.into_iter().collect()
     }
 
+    /// As `shutdown`, for a process that ends next. Its end frees code and instances faster than dropping each would.
+    pub async fn shutdown_for_exit(self: &Arc<Self>) -> Result<()> {
+        std::mem::forget(self.tree());
+        self.shutdown().await
+    }
+
     /// Compiles every active plugin now, so that no later call waits for that.
     pub async fn warm(&self) -> Result<()> {
         let tree = self.tree();
@@ -168,7 +175,7 @@ impl Kernel {
     /// Loads and activates a row's plugin outside the tree, with no grant, to learn what it would
     /// register. An error completes the sentence "this plugin ...".
     pub async fn examine(self: &Arc<Self>, row: &tenon_compose::Row) -> Result<Arc<Version>> {
-        self.loader.version(self, row, None).await
+        self.loader.version(self, &Arc::new(row.clone()), None).await
     }
 
     /// Where the bytes of a row's plugin are.

@@ -59,7 +59,7 @@ impl Loader {
     pub async fn version(
         self: &Arc<Self>,
         kernel: &Arc<Kernel>,
-        spec: &Row,
+        spec: &Arc<Row>,
         current: Option<&Arc<Version>>,
     ) -> Result<Arc<Version>> {
         let source = self.source(&spec.plugin)?;
@@ -127,7 +127,7 @@ impl Loader {
             Some(component) => component,
             None => {
                 let (loader, plugin) = (self.clone(), plugin.clone());
-                blocking(move || loader.compile(&plugin)).await?
+                blocking(move || loader.compile(&plugin).inspect(|_| tenon_os::memory::release())).await?
             }
         };
         Linked::new(&self.linker, &component, &plugin.contract).map_err(|error| {
@@ -215,7 +215,7 @@ async fn activate(kernel: &Arc<Kernel>, bare: &Arc<Version>) -> Result<Vec<Regis
     if !plugin.contract.exports.contains_key(LIFECYCLE) {
         return Ok(Vec::new());
     }
-    let (cancel, spec) = (Cancel::default(), Row { grant: Default::default(), ..spec.clone() });
+    let (cancel, spec) = (Cancel::default(), Arc::new(Row { grant: Default::default(), ..Row::clone(spec) }));
     let row = RowState::new(&spec.id, Level::Activation);
     let version = Version {
         spec,

@@ -58,7 +58,7 @@ pub struct Registration {
 
 /// A plugin with a row's configuration, activated and ready to mount.
 pub struct Version {
-    pub spec: tenon_compose::Row,
+    pub spec: Arc<tenon_compose::Row>,
     pub plugin: Arc<Plugin>,
     pub registrations: Vec<Arc<Registration>>,
     /// Changes with the plugin's file and with the configuration.

@@ -113,25 +113,22 @@ impl Kernel {
             self.prepare(spec, known, mount, occasion)
         });
         let mut slots = join_all(slots).await;
-        let mut next = tree.with(level, preset.clone(), slots.clone());
-        // Rows that are off cost nothing, unless they explain a parked row or own a stranger's name.
-        let parked = next.layers[&level].slots.iter().any(|slot| matches!(slot.state, State::Pending(_)));
-        if parked
-            || slots
-                .iter()
-                .flat_map(|slot| &slot.version)
-                .any(|version| !version.shipped() && !version.registrations.is_empty())
-        {
-            let off = slots
-                .iter_mut()
-                .filter(|slot| slot.spec.disabled && matches!(slot.spec.plugin, tenon_compose::PluginRef::Shipped(_)));
-            join_all(off.map(|slot| async {
-                slot.version = self.loader.version(self, &slot.spec, slot.version.as_ref()).await.ok()
-            }))
-            .await;
-            next = tree.with(level, preset, slots);
+        // Rows that are off cost nothing, unless they own a stranger's name or explain a parked row.
+        let mut versions = slots.iter().flat_map(|slot| &slot.version);
+        if !versions.any(|version| !version.shipped() && !version.registrations.is_empty()) {
+            let next = tree.with(level, preset.clone(), slots.clone());
+            if !next.layers[&level].slots.iter().any(|slot| matches!(slot.state, State::Pending(_))) {
+                return next;
+            }
         }
-        next
+        let off = slots
+            .iter_mut()
+            .filter(|slot| slot.spec.disabled && matches!(slot.spec.plugin, tenon_compose::PluginRef::Shipped(_)));
+        join_all(off.map(|slot| async {
+            slot.version = self.loader.version(self, &slot.spec, slot.version.as_ref()).await.ok()
+        }))
+        .await;
+        tree.with(level, preset, slots)
     }
 
     async fn prepare(
@@ -189,6 +186,9 @@ impl Kernel {
         }
         let _ = tokio::time::timeout(STOP_TIME, join_all(retired.iter().map(|mount| mount.tasks.wait()))).await;
         next.mounts().filter(|mount| absent_from(&old, mount)).for_each(|mount| self.start_workers(mount));
+        if !retired.is_empty() {
+            tokio::task::spawn_blocking(tenon_os::memory::release);
+        }
     }
 
     fn hand_over(&self, old: &Mount, new: &Mount) {
