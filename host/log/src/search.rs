@@ -27,7 +27,10 @@ const SCHEMA: &str = "
     PRAGMA page_size = 1024; PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS indexed (key INTEGER PRIMARY KEY, id TEXT UNIQUE, header TEXT, events INTEGER);
     CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING
-        fts5(text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1');";
+        fts5(text, content = '', contentless_delete = 1, detail = none, tokenize = 'trigram case_sensitive 1');
+    CREATE VIRTUAL TABLE IF NOT EXISTS occurrences USING fts5vocab(trigrams, instance);";
+/// One or two letters are looked up as the start of a trigram, unless they occur this often.
+const COMMON: usize = 20_000;
 const MAX_QUERY_BYTES: usize = 4096;
 const SNIPPET_CHARS: usize = 240;
 const LEAST_INDEXING: Duration = Duration::from_millis(40);
@@ -148,27 +151,19 @@ impl Index {
         Self { path: path.into(), db: Mutex::default() }
     }
 
-    /// One for each session, or none at all if the text is too short to tell.
+    /// One for each session, or none at all if the text is so short and common that reading is quicker.
     fn propose(&self, sessions: &[Listing], needle: &str) -> Result<Vec<Proposal>> {
-        let letters: Vec<char> = spaced(needle).collect();
-        let trigrams: BTreeSet<String> = letters.windows(3).take(64).map(|three| three.iter().collect()).collect();
-        if trigrams.is_empty() || sessions.is_empty() {
+        if sessions.is_empty() {
             return Ok(Vec::new());
         }
-        let terms: Vec<_> = trigrams.iter().map(|trigram| format!("\"{}\"", trigram.replace('"', "\"\""))).collect();
         self.using(|db| {
             let db = db.transaction()?;
             let known = sessions.iter().map(|session| progress(&db, session)).collect::<Result<Vec<_>, _>>()?;
-            let keys = || known.iter().flatten().map(|(key, _)| key);
+            let keys = || known.iter().flatten().map(|(key, _)| *key);
+            let rowids = keys().min().unwrap_or(0) << 32..(keys().max().unwrap_or(0) + 1) << 32;
+            let Some(rowids) = candidates(&db, needle, rowids)? else { return Ok(Vec::new()) };
             let mut seqs: HashMap<u64, Vec<u64>> = HashMap::new();
-            let mut statement =
-                db.prepare_cached("SELECT rowid FROM trigrams(?) WHERE rowid >= ? << 32 AND rowid < (? + 1) << 32")?;
-            for rowid in statement
-                .query_map(params![terms.join(" "), keys().min().unwrap_or(&0), keys().max().unwrap_or(&0)], |row| {
-                    row.get(0)
-                })?
-            {
-                let rowid: u64 = rowid?;
+            for rowid in rowids {
                 seqs.entry(rowid >> 32).or_default().push(rowid & u64::from(u32::MAX));
             }
             let mut proposal = |(key, indexed)| Proposal { seqs: seqs.remove(&key).unwrap_or_default(), indexed };
@@ -217,6 +212,24 @@ impl Index {
     }
 }
 
+/// The rowids of the events that may hold the text, in order. Those outside `among` may be left out.
+fn candidates(db: &Connection, needle: &str, among: Range<u64>) -> rusqlite::Result<Option<Vec<u64>>> {
+    let letters: Vec<char> = spaced(needle).collect();
+    if letters.len() < 3 {
+        let sql = "SELECT doc FROM occurrences WHERE term >= ?1 AND term <= ?1 || char(0x10ffff, 0x10ffff) LIMIT ?2";
+        let mut statement = db.prepare_cached(sql)?;
+        let rowids = statement.query_map(params![String::from_iter(letters), COMMON], |row| row.get(0))?;
+        let mut rowids = rowids.collect::<Result<Vec<u64>, _>>()?;
+        rowids.sort_unstable();
+        return Ok((rowids.len() < COMMON).then_some(rowids));
+    }
+    let trigrams: BTreeSet<String> = letters.windows(3).take(64).map(|three| three.iter().collect()).collect();
+    let terms: Vec<_> = trigrams.iter().map(|trigram| format!("\"{}\"", trigram.replace('"', "\"\""))).collect();
+    let mut statement = db.prepare_cached("SELECT rowid FROM trigrams(?) WHERE rowid >= ? AND rowid < ?")?;
+    let rowids = statement.query_map(params![terms.join(" "), among.start, among.end], |row| row.get(0))?;
+    rowids.collect::<Result<_, _>>().map(Some)
+}
+
 /// A session's key, and how many of its events are indexed.
 fn progress(db: &Connection, session: &Listing) -> rusqlite::Result<Option<(u64, u64)>> {
     let mut statement = db.prepare_cached("SELECT key, events FROM indexed WHERE id = ? AND header = ?")?;
@@ -260,7 +273,8 @@ fn index(db: &Connection, store: &dyn Store, id: &str, key: u64, seqs: Range<u64
         if let (Record::One(event), Ok(_)) = (&record, &inserted) {
             let text: String = spaced(&text_of(event)).collect();
             if !text.is_empty() {
-                inserted = insert.execute(params![key << 32 | event.seq, text]);
+                // With the padding, the last two letters start trigrams too.
+                inserted = insert.execute(params![key << 32 | event.seq, text + "  "]);
             }
         }
         Ok(())

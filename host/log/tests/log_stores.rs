@@ -28,6 +28,7 @@ conformance!(
     forks_copy_finished_turns,
     delete_leaves_no_trace,
     search_takes_any_text_literally,
+    many_sessions_are_all_listed_and_searched,
     an_export_carries_what_the_model_saw,
     large_events_come_in_pages,
     an_ephemeral_session_stores_no_values,
@@ -258,9 +259,9 @@ async fn search_takes_any_text_literally(home: Home) {
     let index = if home.1 == StoreKind::Sqlite { "sessions/search.db" } else { "sessions/search-jsonl.db" };
     let cases: [(&[&str], &[&str]); 4] = [
         (&["数据库", "连接", "库", "getusername", "UserName", "e_head", "Name(),"], &["s:2"]),
-        (&["\"a OR b\"", "NEAR(", "=>", "%", "100% über", "οδος"], &["s:3"]),
+        (&["\"a OR b\"", "NEAR(", "=>", "%", "100% über", "οδος", "ΟΣ", "ς"], &["s:3"]),
         (&["c:\\dir \"x\""], &["s:9"]),
-        (&["musing", "数连", "a AND b", "*", "get*", "text:say", "later"], &[]),
+        (&["musing", "数连", "a AND b", "*", "zq", "get*", "text:say", "later"], &[]),
     ];
     for (queries, hits) in cases {
         for query in queries {
@@ -411,4 +412,19 @@ async fn a_foreign_or_newer_database_is_left_alone() {
         assert_eq!([code(sessions.open("s").await), code(session.commit().await)], [expected; 2]);
         assert!(home.bytes() == before);
     }
+}
+
+/// More sessions than one thread lists, and more of one letter than the index proposes.
+async fn many_sessions_are_all_listed_and_searched(home: Home) {
+    let sessions = home.sessions();
+    for number in 0..600 {
+        let session = create(&sessions, &format!("s{number}")).await;
+        let common = String::from_iter(('a'..='z').map(|letter| format!("~{letter}a ~{letter}b ")));
+        append(&session, turn(&common, if number == 7 { "it ends in =>" } else { "fine" }));
+        session.close().await.unwrap();
+    }
+    assert_eq!(sessions.list(Default::default(), 0, usize::MAX).await.unwrap().len(), 600);
+    sessions.search(Query { text: "index it all".into(), ..Query::default() }).await.unwrap();
+    assert_eq!(found(&sessions, "=>").await, ["s7:3"]);
+    assert_eq!(found(&sessions, "~").await.len(), 9);
 }

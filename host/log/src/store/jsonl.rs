@@ -9,6 +9,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -21,6 +22,9 @@ use crate::{Error, Info, Result};
 
 const LOG: &str = "session.jsonl";
 const PAGE_BYTES: u64 = 64 << 10;
+/// A list opens two files for each session, so a long one is shared out.
+const LISTING_THREADS: usize = 8;
+const FOLDERS_FOR_A_THREAD: usize = 256;
 
 pub struct JsonlStore {
     dir: PathBuf,
@@ -224,9 +228,17 @@ impl Store for JsonlStore {
         if folders.is_empty() {
             folders.extend(self.io(&self.dir, entries(&self.dir))?.into_iter().map(|folder| (folder, None)));
         }
-        let listings =
-            folders.iter().filter_map(|(folder, id)| self.io(folder, self.listing(folder, *id, among)).transpose());
-        let mut listings = listings.collect::<Result<Vec<_>>>()?;
+        let read = |folders: &[(PathBuf, Option<&str>)]| -> Vec<Result<Listing>> {
+            let listings = folders.iter().map(|(folder, id)| self.io(folder, self.listing(folder, *id, among)));
+            listings.filter_map(Result::transpose).collect()
+        };
+        let mut listings = std::thread::scope(|scope| {
+            let mut parts = folders.chunks((folders.len() / LISTING_THREADS).max(FOLDERS_FOR_A_THREAD));
+            let first = parts.next().unwrap_or_default();
+            let others = Vec::from_iter(parts.map(|part| scope.spawn(|| read(part))));
+            let others = others.into_iter().flat_map(|thread| thread.join().unwrap_or_else(|why| resume_unwind(why)));
+            read(first).into_iter().chain(others).collect::<Result<Vec<_>>>()
+        })?;
         listings.sort_by(|a, b| (b.updated_at, &b.id).cmp(&(a.updated_at, &a.id)));
         Ok(listings.into_iter().skip(start).take(max).collect())
     }
