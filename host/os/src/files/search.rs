@@ -134,7 +134,7 @@ impl Search {
         let (anchored, prefix) = (pattern.contains('/'), start.strip_suffix(b"/").unwrap_or(start).len() + 1);
         Ok(move |path: &Path| match path.as_os_str().as_bytes().get(prefix..) {
             Some(relative) if anchored => set.is_match(std::ffi::OsStr::from_bytes(relative)),
-            _ => set.is_match(paths::split(path).1),
+            _ => set.is_match(std::ffi::OsStr::from_bytes(last_name(path))),
         })
     }
 
@@ -155,7 +155,8 @@ impl Search {
         let mut builder = WalkBuilder::new(start);
         builder.hidden(!hidden_too).require_git(in_repository).parents(in_repository).current_dir(start);
         builder.filter_entry(move |entry| {
-            !VERSION_CONTROL.iter().any(|name| entry.file_name() == *name)
+            let name = last_name(entry.path());
+            !VERSION_CONTROL.iter().any(|own| name == own.as_bytes())
                 && !closed.iter().any(|closed| paths::within(entry.path(), closed))
         });
         builder.build_parallel().run(|| {
@@ -173,6 +174,11 @@ impl Search {
     }
 }
 
+/// The walk's paths are plain, and parsing each as a `Path` would cost as much as matching it.
+fn last_name(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+}
+
 /// Asks for files' times through their directory, which spares the kernel the walk from the root for each.
 #[derive(Default)]
 struct Clock {
@@ -183,7 +189,7 @@ struct Clock {
 impl Clock {
     fn modified(&mut self, path: &Path) -> Option<(i64, u64)> {
         let bytes = path.as_os_str().as_bytes();
-        let (parent, name) = bytes.split_at(bytes.iter().rposition(|byte| *byte == b'/')? + 1);
+        let (parent, name) = bytes.split_at(bytes.len() - last_name(path).len());
         if self.path != parent {
             let directory = paths::open(path.parent()?, OFlags::RDONLY | OFlags::DIRECTORY).ok();
             *self = Self { path: parent.to_owned(), directory };
