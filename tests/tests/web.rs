@@ -8,7 +8,7 @@ mod operations;
 mod streams;
 
 use tenon_tests::web::Server;
-use tenon_tests::{Model, Reply, Tenon, Value, json};
+use tenon_tests::{Gate, Model, Reply, Tenon, Value, json};
 
 fn serve(model: &Model, patch: &str) -> (Tenon, Server) {
     let tenon = Tenon::with_model(model);
@@ -22,6 +22,14 @@ fn escalating() -> Reply {
     let mut arguments = json!({"command": "echo allowed > ../outside", "description": "Write"});
     arguments.as_object_mut().unwrap().extend(rights.as_object().cloned().unwrap());
     Reply::call("bash", arguments)
+}
+
+fn unfinished() -> Reply {
+    Reply::deltas(["Half"; 9]).stall_after(4, &Gate::new())
+}
+
+fn is_text(event: &Value) -> bool {
+    event["data"]["chunk"]["type"] == "text-delta"
 }
 
 fn has_prompt(state: &Value) -> bool {

@@ -7,11 +7,9 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium, type Browser, type BrowserContextOptions, type Page } from "playwright-core";
-import { Model } from "./model";
+import { Model, PATIENCE_MS } from "./model";
 
 const TARGET = resolve(import.meta.dirname, "../..", process.env.CARGO_TARGET_DIR ?? "target");
-/** It only ends a hang, so it allows for compiling plugins on a busy machine. */
-const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 180_000);
 
 export const plugin = (name: string): string =>
   join(TARGET, `wasm32-wasip2/wasm-dev/${name.replaceAll("-", "_")}.wasm`);

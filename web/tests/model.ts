@@ -5,6 +5,9 @@ import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
+/** It only ends a hang, so it allows for compiling plugins on a busy machine. */
+export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 180_000);
+
 export class Reply {
   private calls = 0;
   private static made = 0;
@@ -82,7 +85,7 @@ export class Model {
 
   /** Waits for the next request. */
   async next(): Promise<Reply> {
-    while (this.waiting.length === 0) await once(this.server, "asked", { signal: AbortSignal.timeout(120_000) });
+    while (this.waiting.length === 0) await once(this.server, "asked", { signal: AbortSignal.timeout(PATIENCE_MS) });
     return this.waiting.shift()!;
   }
 

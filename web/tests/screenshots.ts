@@ -136,10 +136,15 @@ try {
     })
     .end();
   (await model.next()).text("Leap years are **right** now.").end();
+  (await model.next()).text("Tagged.").end();
   (await model.next()).refuse(400, "The model is not available in your region");
+  await turnsEnded(page, 3);
+  await say(page, "Try again");
   (await model.next()).reasoning("The notes should be short").text("Here are the notes so far");
   await sees(page, "notes so far");
   for (const card of ["Subagent", "Run code"]) await page.locator(".tool > .summary", { hasText: card }).click();
+  await shoot("failure");
+  await page.locator(".inner-calls").scrollIntoViewIfNeeded();
   await shoot("cards");
   await press(page, "Stop");
 
@@ -176,7 +181,7 @@ try {
   await browser
     .contexts()[0]
     ?.pages()[0]
-    ?.screenshot({ path: join(folder, "failure.png") });
+    ?.screenshot({ path: join(folder, "last.png") });
   throw error;
 } finally {
   tenon.faults.forEach((fault) => console.error(fault));

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 
 use tenon_tests::web::{Response, Server};
-use tenon_tests::{Model, Reply, Tenon, json, plugin, wait_until};
+use tenon_tests::{Model, Tenon, json, plugin, wait_until};
 
 use crate::serve;
 
@@ -128,7 +128,7 @@ fn a_client_that_stalls_in_its_request_is_dropped() {
 
 #[test]
 fn a_strangers_route_gets_no_token_and_sets_no_headers() {
-    let (_tenon, server) = serve(&Model::script([Reply::text("unused")]), "");
+    let (_tenon, server) = serve(&Model::script([]), "");
     server.ask("GET /api/ext/test-web/hello").fails(404, "NO_ROUTE");
     server.upload("POST /api/plugins", &plugin("test-web")).json(201);
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use tenon_tests::web::{Response, Server};
 use tenon_tests::{Gate, Model, Reply, Tenon, Value, json, plugin};
 
-use crate::{escalating, has_prompt, serve};
+use crate::{escalating, has_prompt, is_text, serve, unfinished};
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0";
 
@@ -232,7 +232,7 @@ fn a_subagent_is_reached_through_its_parent() {
         (true, true) => {
             Reply::call("subagent", json!({"description": "Help", "prompt": "Work", "run_in_background": false}))
         }
-        (false, _) if request.mentions("More work") => Reply::text("Endless").never_end(),
+        (false, _) if request.mentions("More work") => unfinished(),
         _ => Reply::text("Done"),
     });
     let (_tenon, server) = serve(&model, "");
@@ -244,7 +244,7 @@ fn a_subagent_is_reached_through_its_parent() {
 
     let mut watching = server.follow(&child, "");
     server.say(&child, "More work");
-    watching.until("assistant/chunk", |event| event["data"]["chunk"]["text"] == "Endless");
+    watching.until("assistant/chunk", |event| event["data"]["turn"] == 2 && is_text(event));
     server.ask(&format!("POST /api/sessions/{child}/cancel")).json(200);
-    assert_eq!(stream.next("subagent/finished")["data"]["stopReason"], "aborted", "{:?}", stream.events.iter().map(|e| e["type"].to_string()+&e["data"].to_string().chars().take(90).collect::<String>()).collect::<Vec<_>>());
+    assert_eq!(stream.next("subagent/finished")["data"]["stopReason"], "aborted");
 }

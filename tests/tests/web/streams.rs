@@ -5,7 +5,7 @@ use std::time::Duration;
 use tenon_tests::web::{Server, Stream};
 use tenon_tests::{Gate, Model, Reply, Signal, Value, json, wait_until};
 
-use crate::{escalating, has_prompt, serve, variant};
+use crate::{escalating, has_prompt, is_text, serve, unfinished, variant};
 
 fn numbered(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("{number} ")).collect()
@@ -29,7 +29,7 @@ fn a_stream_resumes_where_it_broke() {
     let (_tenon, server) = serve(&model, "");
     server.say("one", "Count");
     let mut first = server.follow("one", "");
-    first.next("assistant/chunk");
+    first.until("assistant/chunk", is_text);
     gate.open();
 
     let by_header = server.send("GET /api/sessions/one/events", &[("last-event-id", &first.last_id)], &[]).stream();
@@ -46,10 +46,11 @@ fn a_stream_resumes_where_it_broke() {
 fn swapping_the_server_plugins_loses_no_event_and_no_connection() {
     let gate = Gate::new();
     let reply = Reply::deltas(numbered(3000)).pace(Duration::from_millis(1)).stall_after(2990, &gate);
-    let (tenon, server) = serve(&Model::script([reply]), "");
+    let model = Model::script([reply]);
+    let (tenon, server) = serve(&model, "");
     server.say("one", "Count");
     let mut stream = server.follow("one", "");
-    stream.next("assistant/chunk");
+    stream.until("assistant/chunk", is_text);
 
     for row in ["web-api", "web", "web-assets"] {
         server.upload(&format!("PUT /api/plugins/{row}"), &variant(&tenon, row)).json(200);
@@ -59,7 +60,7 @@ fn swapping_the_server_plugins_loses_no_event_and_no_connection() {
 
     let stream = finish(stream);
     assert_gapless(&stream.events);
-    assert_eq!(stream.text(), numbered(3000).concat(), "{:?}", stream.events.last());
+    assert_eq!(stream.text(), numbered(3000).concat());
     assert_eq!(stream.events.iter().filter(|event| event["type"] == "plugin/swapped").count(), 6);
     assert_eq!(server.process.stdout().lines().count(), 1);
     server.tell("PATCH /api/plugins/web-api", json!({"disabled": true})).fails(400, "BAD_PLUGIN");
@@ -133,10 +134,11 @@ fn a_stalled_client_holds_up_no_session_and_is_dropped() {
 
 #[test]
 fn a_graceful_stop_ends_the_turn_and_tells_the_client() {
-    let (tenon, server) = serve(&Model::script([Reply::text("Half").never_end()]), "");
+    let model = Model::script([unfinished()]);
+    let (tenon, server) = serve(&model, "");
     server.say("one", "Go on");
     let mut stream = server.follow("one", "");
-    stream.next("assistant/chunk");
+    stream.until("assistant/chunk", is_text);
 
     server.process.signal(Signal::TERM);
     assert_eq!(stream.next("turn/end")["data"]["reason"]["kind"], "aborted");
@@ -148,10 +150,11 @@ fn a_graceful_stop_ends_the_turn_and_tells_the_client() {
 
 #[test]
 fn after_a_crash_a_client_is_told_to_read_again_and_finds_the_turn_closed() {
-    let (tenon, server) = serve(&Model::script([Reply::text("Half").never_end()]), "");
+    let model = Model::script([unfinished()]);
+    let (tenon, server) = serve(&model, "");
     server.say("one", "Go on");
     let mut stream = server.follow("one", "");
-    stream.next("assistant/chunk");
+    stream.until("assistant/chunk", is_text);
     drop(server);
 
     let server = Server::start(&tenon, &[]);

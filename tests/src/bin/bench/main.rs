@@ -6,6 +6,7 @@ mod launcher;
 mod session;
 mod sizes;
 mod table;
+mod web;
 mod workload;
 
 use std::path::PathBuf;

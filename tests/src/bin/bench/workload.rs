@@ -8,10 +8,10 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tenon_tests::{Gate, Model, Reply, Running, Tenon};
 
-use crate::contender::Contender;
+use crate::contender::{Contender, Peer};
 use crate::session::{Session, Step};
-use crate::sizes;
 use crate::table::{Figure, Target, median};
+use crate::{sizes, web};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Workload {
@@ -33,6 +33,14 @@ pub enum Workload {
     Cold,
     /// Ctrl-C during a stream, and during a command.
     Interrupt,
+    /// The start of `tenon web`.
+    Web,
+    /// 1,000 sessions that stream to a client each, while the loop is swapped.
+    Crowd,
+    /// 5,000 sessions, most of which wait for a place.
+    Queue,
+    /// A session of 5,000 messages in Chromium.
+    Page,
     /// Opening and resuming a session of 100,000 events.
     Resume,
     /// Listing and searching 10,000 sessions.
@@ -66,6 +74,8 @@ impl Workload {
                 usize::from(!is_peer)
             }
             Self::Cold | Self::Interrupt if is_peer => 0,
+            Self::Crowd | Self::Queue | Self::Page => usize::from(!is_peer),
+            Self::Web if matches!(contender, Contender::Peer(Peer::Codex | Peer::Pi)) => 0,
             // One takes most of a minute.
             Self::Acp if is_peer => 1,
             _ => wanted,
@@ -81,6 +91,10 @@ impl Workload {
         run(&machine, Vec::new())?;
 
         let figures = match self {
+            Self::Web => web::start(contender)?,
+            Self::Crowd => web::crowd(contender)?,
+            Self::Queue => web::queue(contender)?,
+            Self::Page => web::page(contender)?,
             Self::Start => {
                 let usage = run(&machine, Vec::new())?.usage;
                 vec![
