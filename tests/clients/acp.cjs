@@ -304,6 +304,17 @@ async function programming(editor) {
   ]);
 }
 
+/** @param {any} editor */
+async function stopping(editor) {
+  const { sessionId } = await editor.request("session/new", { cwd, mcpServers: [] });
+  assert.equal(await editor.prompt(sessionId, [{ calls: [["glob", { pattern: "*" }]] }]), "max_turn_requests");
+  assert.match(editor.text(), /--max-steps/);
+
+  editor.onUpdate = (/** @type {any} */ it) => it.severity && editor.notify("session/cancel", { sessionId });
+  assert.equal(await editor.prompt(sessionId, [{ status: 503, text: "Overloaded" }]), "cancelled");
+  assert.match(editor.updates("notice")[0].title, /Overloaded.*trying again/);
+}
+
 async function main() {
   let id = "";
   await withEditor({}, async (editor) => {
@@ -317,6 +328,7 @@ async function main() {
   });
   await withEditor({ elicitation: { form: {} } }, (editor) => returning(editor, id));
   await withEditor({}, programming, ["--tools", "both"]);
+  await withEditor({ session: { notices: {} } }, stopping, ["--max-steps", "2"]);
   console.log("All checks passed");
 }
 
