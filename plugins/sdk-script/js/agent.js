@@ -35,7 +35,8 @@ export function askModel(session, header) {
   const { provider, model } = header.config;
   const source = { tag: "model", val: { provider, model, replay: truncated ? null : finish.replay } };
   const usage = chunks.findLast(({ tag }) => tag === "usage")?.val ?? null;
-  session.append([{ tag: "assistant-message", val: { message: { id: "", source, content, extra: null }, usage } }], null);
+  const message = { id: "", source, content, extra: null };
+  session.append([{ tag: "assistant-message", val: { message, usage, extra: null } }], null);
   return { calls: content.filter(({ tag }) => tag === "tool-call").map(({ val }) => val), truncated };
 }
 

@@ -10,6 +10,7 @@
 mod cache;
 mod error;
 mod events;
+mod json;
 pub mod logged;
 mod message;
 mod parcel;
@@ -26,6 +27,7 @@ pub use cache::RegistryCache;
 pub use error::Result;
 pub use events::{AgentOptions, EventData};
 pub use host::*;
+pub use json::parse_bounded;
 pub use log::{Call, Session};
 pub use parcel::{FromShared, Share};
 pub use registry::{Entry, Registration};

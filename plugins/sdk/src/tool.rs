@@ -195,7 +195,7 @@ impl Call {
     /// The arguments, as they are.
     pub fn json(&self) -> Result<Value> {
         let arguments = self.arguments();
-        serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { &arguments }).map_err(|error| {
+        crate::parse_bounded(if arguments.trim().is_empty() { "{}" } else { arguments.as_str() }).map_err(|error| {
             Error::invalid("INVALID_ARGS", format!("the arguments are not JSON ({error}); send the whole call again"))
         })
     }

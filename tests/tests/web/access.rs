@@ -102,6 +102,11 @@ fn bodies_and_connections_have_limits() {
     // Refused by its announcement, before any of it is sent.
     server.send("POST /api/sessions", &[("content-length", "1048577")], &[]).fails(413, "BODY_TOO_LARGE");
 
+    for value in [format!("[{}0]", "0,".repeat(300_000)), "[".repeat(1000) + &"]".repeat(1000)] {
+        let body = format!(r#"{{"options":{{"x":{value}}}}}"#);
+        server.send("POST /api/sessions", &[], body.as_bytes()).fails(400, "INVALID_BODY");
+    }
+
     let mut chunked = server.connect();
     let head = format!("POST /api/sessions?token={} HTTP/1.1\r\nhost: localhost\r\n", server.token);
     chunked.write_all(format!("{head}transfer-encoding: chunked\r\n\r\n100001\r\n").as_bytes()).unwrap();

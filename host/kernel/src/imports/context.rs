@@ -23,10 +23,6 @@ impl context::Host for Guest {
         Ok(self.frame().caller.as_ref().map(|caller| caller.row.id.clone()))
     }
 
-    async fn caller_may(&mut self, privilege: String) -> wasmtime::Result<bool> {
-        Ok(self.frame().caller.as_ref().is_some_and(|caller| caller.spec().grant.check(Key::May, &privilege).is_ok()))
-    }
-
     async fn current_session(&mut self) -> wasmtime::Result<Option<Resource<Agent>>> {
         Ok(self.frame().scope.agent.clone().map(|agent| self.give(agent)).transpose()?)
     }

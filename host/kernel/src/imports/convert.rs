@@ -155,9 +155,10 @@ fn block(block: wit::Block) -> Result<Value> {
     match block {
         wit::Block::Text(text) => object([("type", "text".into()), ("text", text.into())], &None),
         wit::Block::Reasoning(text) => object([("type", "reasoning".into()), ("text", text.into())], &None),
-        wit::Block::Image(image) => Ok(
-            json!({"type": "image", "attachment": {"attachmentId": image.attachment, "mediaType": image.media_type}}),
-        ),
+        wit::Block::Image(image) => {
+            let fields = [("attachmentId", image.attachment.into()), ("mediaType", image.media_type.into())];
+            Ok(json!({"type": "image", "attachment": object(fields, &image.extra)?}))
+        }
         wit::Block::ToolCall(call) => {
             Ok(json!({"type": "tool-call", "id": call.id, "name": call.name, "arguments": call.arguments}))
         }
@@ -177,6 +178,7 @@ fn typed_block(block: Value) -> wit::Block {
             wit::Block::Image(wit::Image {
                 attachment: image.take("attachmentId"),
                 media_type: image.take("mediaType"),
+                extra: image.rest(),
             })
         }
         _ => wit::Block::ToolCall(wit::ToolCall {
@@ -244,6 +246,8 @@ struct Tool<'a> {
     description: String,
     #[serde(borrow)]
     parameters: &'a RawValue,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    extra: Option<&'a RawValue>,
 }
 
 pub(super) fn header(wit::Header { config, system, tools }: wit::Header) -> Result<Box<RawValue>> {
@@ -257,7 +261,8 @@ pub(super) fn header(wit::Header { config, system, tools }: wit::Header) -> Resu
     ];
     let tools = tools.iter().map(|tool| {
         let parameters = parse("a tool's schema", &tool.parameters)?;
-        Ok(Tool { name: tool.name.clone(), description: tool.description.clone(), parameters })
+        let extra = optional("a tool's `extra`", &tool.extra)?;
+        Ok(Tool { name: tool.name.clone(), description: tool.description.clone(), parameters, extra })
     });
     let header = Header { config: object(fields, &config.extra)?, system, tools: tools.collect::<Result<_>>()? };
     Ok(to_raw_value(&header).map_err(tenon_log::Error::from)?)
@@ -265,10 +270,11 @@ pub(super) fn header(wit::Header { config, system, tools }: wit::Header) -> Resu
 
 pub(super) fn typed_header(request: &tenon_log::Request) -> wit::Header {
     let Header { system, tools, .. } = serde_json::from_str(request.header().get()).unwrap_or_default();
-    let schema = |Tool { name, description, parameters }| wit::ToolSchema {
+    let schema = |Tool { name, description, parameters, extra }| wit::ToolSchema {
         name,
         description,
         parameters: parameters.get().into(),
+        extra: extra.map(|extra| extra.get().into()),
     };
     wit::Header { config: typed_config(request), system, tools: tools.into_iter().map(schema).collect() }
 }

@@ -116,7 +116,6 @@ impl wit::files::Host for Guest {
         Ok(wit::files::Directories {
             user_home: text(&os::real_path(&user_home).unwrap_or(user_home)),
             tenon_home: text(home.root()),
-            tenon_cache: text(home.cache()),
             temp: text(&os::private_temp().map_err(|error| self.file_error(error))?),
         })
     }

@@ -11,12 +11,12 @@ use crate::live::{Agent, Buffer};
 
 impl From<Summary> for wit::Summary {
     fn from(Summary { info, title, updated_at, events, live }: Summary) -> Self {
-        Self { info: info.into(), title, updated_at, events, live }
+        Self { info: info.into(), title, updated_at, events, live, extra: None }
     }
 }
 
 impl From<wit::Selection> for Selection {
-    fn from(wit::Selection { cwd, ids, top_level }: wit::Selection) -> Self {
+    fn from(wit::Selection { cwd, ids, top_level, .. }: wit::Selection) -> Self {
         Self { cwd, ids, top_level }
     }
 }

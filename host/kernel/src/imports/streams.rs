@@ -114,10 +114,6 @@ impl streams::HostWriter for Guest {
         self.get(&this)?.write(bytes.into(), &self.cancel()).await
     }
 
-    async fn write_buffer(&mut self, this: Resource<Writer>, bytes: Resource<Buffer>) -> Result<()> {
-        self.get(&this)?.write(Buffer::clone(&*self.get(&bytes)?), &self.cancel()).await
-    }
-
     async fn close(&mut self, this: Resource<Writer>) -> wasmtime::Result<()> {
         self.get(&this)?.close();
         Ok(())

@@ -21,7 +21,7 @@ pub fn model(session: &Session) -> Result<(Answer, CallConfig)> {
                 Ok(answer) => return Ok((answer, config)),
                 Err(error) => error,
             };
-        let failure = Failure { config, error, attempt };
+        let failure = Failure { config, error, attempt, extra: None };
         if context::cancelled().is_some() || !request_error::intercept(&Next::new(), session, &failure, false)? {
             return Err(failure.error);
         }

@@ -57,6 +57,7 @@ fn decode_block(block: &Value) -> Block {
         Some("image") => Block::Image(Image {
             attachment: text(&attachment["attachmentId"]),
             media_type: text(&attachment["mediaType"]),
+            extra: None,
         }),
         _ => Block::Other(block.to_string()),
     }

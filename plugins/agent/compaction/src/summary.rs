@@ -119,7 +119,13 @@ fn shrink(head: &[Outline], most: u64) -> Option<&[Outline]> {
 fn ask(session: &Session, header: &Header, head: &[Outline], focus: &str) -> Result<Answer> {
     let focus = if focus.is_empty() { String::new() } else { format!("\nThe user adds: {focus}") };
     let add = vec![Message::from_plugin(format!("{INSTRUCTION}{focus}"))];
-    let side = SideRequest { purpose: "compaction".into(), header: Some(header.clone()), keep: head.len() as u32, add };
+    let side = SideRequest {
+        purpose: "compaction".into(),
+        header: Some(header.clone()),
+        keep: head.len() as u32,
+        add,
+        extra: None,
+    };
     tenon_reply::ask_aside(session, &side)
 }
 
@@ -164,6 +170,7 @@ fn logged_header(session: &Session, config: &Config, window: Option<u32>) -> Res
         name: String,
         description: String,
         parameters: Box<RawValue>,
+        extra: Option<serde_json::Value>,
     }
     // An imported header names the routes of another machine.
     let Some(event) = session.last("request/header")?.filter(|event| event.author.is_some()) else { return Ok(None) };
@@ -179,7 +186,11 @@ fn logged_header(session: &Session, config: &Config, window: Option<u32>) -> Res
         stop: Vec::new(),
         extra: None,
     };
-    let schema =
-        |Tool { name, description, parameters }| ToolSchema { name, description, parameters: parameters.get().into() };
+    let schema = |Tool { name, description, parameters, extra }| ToolSchema {
+        name,
+        description,
+        parameters: parameters.get().into(),
+        extra: extra.map(|extra| extra.to_string()),
+    };
     Ok(Some(Header { config, system, tools: tools.into_iter().map(schema).collect() }))
 }

@@ -82,7 +82,7 @@ impl Tool for Exit {
         if !self.plan.trim_start().starts_with('#') {
             return Err(Error::invalid("INVALID_ARGS", "the plan must open with a # heading"));
         }
-        let choice = |label: &str| Choice { label: label.into(), description: None };
+        let choice = |label: &str| Choice { label: label.into(), description: None, extra: None };
         let question = Question {
             id: "plan".into(),
             text: "Carry out this plan?".into(),

@@ -68,8 +68,13 @@ impl worker::Guest for Title {
             (input.parse()?, input.get(0)?);
         let config = CallConfig { reasoning_effort: None, max_tokens: Some(1024), stop: Vec::new(), ..config };
         let header = Some(Header { config, system: INSTRUCTION.into(), tools: Vec::new() });
-        let side =
-            SideRequest { purpose: "session-title".into(), header, keep: 0, add: vec![Message::from_plugin(prompt)] };
+        let side = SideRequest {
+            purpose: "session-title".into(),
+            header,
+            keep: 0,
+            add: vec![Message::from_plugin(prompt)],
+            extra: None,
+        };
         // The session has a title already, so a failure is not worth a warning. Nor is one that the user gave meanwhile.
         if let Ok(answer) = tenon_reply::ask_aside(&session, &side) {
             let text = answer.text();

@@ -96,14 +96,19 @@ fn by_buttons(session: &Session, question: &Question) -> Result<Answer> {
     let picked = choose(session, call, choices.collect())?;
     conclude(session, &id, if picked.is_some() { "completed" } else { "failed" })?;
     let picked = picked.ok_or_else(|| Error::cancelled("ASK_CANCELLED", "the user did not answer"))?;
-    Ok(Answer { id: question.id.clone(), selected: among(&question.choices, &picked.into()), custom: None })
+    Ok(Answer {
+        id: question.id.clone(),
+        selected: among(&question.choices, &picked.into()),
+        custom: None,
+        extra: None,
+    })
 }
 
 /// The question at position N has the fields `choice-N` and `text-N`.
 fn by_form(session: &Session, questions: &[Question]) -> Result<Vec<Answer>> {
     let mut fields = Map::new();
     for (at, Question { text, detail, choices, multi_select, .. }) in questions.iter().enumerate() {
-        let option = |Choice { label, description }: &Choice| json!({ "const": label, "title": label, "description": description });
+        let option = |Choice { label, description, .. }: &Choice| json!({ "const": label, "title": label, "description": description });
         let options = Vec::from_iter(choices.iter().map(option));
         let mut own = json!({ "type": "string", "title": text, "description": detail });
         if !options.is_empty() {
@@ -126,6 +131,7 @@ fn by_form(session: &Session, questions: &[Question]) -> Result<Vec<Answer>> {
         id: question.id.clone(),
         selected: among(&question.choices, &filled[format!("choice-{at}")]),
         custom: filled[format!("text-{at}")].as_str().filter(|text| !text.trim().is_empty()).map(Into::into),
+        extra: None,
     };
     Ok(questions.iter().enumerate().map(answer).collect())
 }

@@ -26,7 +26,7 @@ pub fn kind(tool: &str) -> &'static str {
 }
 
 pub fn begin(conversation: &mut Conversation, id: &str, name: &str, arguments: &str) {
-    let input: Value = serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into());
+    let input: Value = tenon_sdk::parse_bounded(arguments).unwrap_or_else(|_| arguments.into());
     let path = input["file_path"].as_str().or(input["path"].as_str());
     let location = path.map(|path| locate(conversation, path, &input["offset"]));
     let call = json!({

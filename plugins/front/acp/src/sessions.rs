@@ -75,7 +75,7 @@ fn folder(path: String) -> Result<String> {
 
 /// The editor shows one project, so the agent must not be at work in another.
 fn resume(id: &str, cwd: &str, launch: &Launch) -> Result<Session> {
-    let among = Selection { cwd: None, ids: vec![id.into()], top_level: false };
+    let among = Selection { cwd: None, ids: vec![id.into()], top_level: false, extra: None };
     if let Some(Summary { info, .. }) = sessions::list(&among, 0, 1)?.pop().filter(|found| found.info.cwd != cwd) {
         return Err(Error::invalid("INVALID_CWD", format!("the session {id} works in {}; open it there", info.cwd)));
     }
@@ -162,7 +162,7 @@ pub fn list(Listing { cwd, cursor }: Listing) -> Result<Value> {
     })?;
     // A folder that is gone may still have sessions.
     let cwd = cwd.map(|cwd| folder(cwd.clone()).unwrap_or(cwd));
-    let found = sessions::list(&Selection { cwd, ids: Vec::new(), top_level: true }, start, PAGE + 1)?;
+    let found = sessions::list(&Selection { cwd, ids: Vec::new(), top_level: true, extra: None }, start, PAGE + 1)?;
     let described = found.iter().take(PAGE as usize).map(|Summary { info, title, updated_at, .. }| {
         let updated = OffsetDateTime::from_unix_timestamp((updated_at / 1000) as i64).ok();
         let updated = updated.and_then(|time| time.format(&Rfc3339).ok());

@@ -188,7 +188,7 @@ impl Chat {
     /// Those of this directory come first.
     pub fn pick_session(&mut self) -> Result<()> {
         let (here, current) = (context::launch_directory(), self.session.id());
-        let list = |cwd| sessions::list(&Selection { cwd, ids: Vec::new(), top_level: true }, 0, 500);
+        let list = |cwd| sessions::list(&Selection { cwd, ids: Vec::new(), top_level: true, extra: None }, 0, 500);
         let elsewhere = list(None)?.into_iter().filter(|summary| summary.info.cwd != here);
         let others = list(Some(here.clone()))?.into_iter().chain(elsewhere).filter(|it| it.info.id != current);
         let choices = Vec::from_iter(others.map(|summary| {
@@ -206,7 +206,8 @@ impl Chat {
 
     fn resume(&mut self, id: &str) -> Result<()> {
         let id = &*tenon_front::full_id(id)?;
-        let found = sessions::list(&Selection { cwd: None, ids: vec![id.into()], top_level: false }, 0, 1)?.pop();
+        let found =
+            sessions::list(&Selection { cwd: None, ids: vec![id.into()], top_level: false, extra: None }, 0, 1)?.pop();
         let summary = found.ok_or(format!("there is no session {id}; /resume alone lists them"))?;
         self.note(&format!("── {} ──", one_line(summary.title.as_deref().unwrap_or(id), 200)));
         self.switch(Some(summary.info.id))

@@ -149,7 +149,7 @@ impl Chat {
         if questions.len() > 1 {
             title += &format!(" ({} of {})", answers.len() + 1, questions.len());
         }
-        answers.push(Answer { id: question.id.clone(), selected: Vec::new(), custom: None });
+        answers.push(Answer { id: question.id.clone(), selected: Vec::new(), custom: None, extra: None });
         self.open(title, menu_of(question, &[]), Purpose::Questions { key, questions, answers });
         Ok(())
     }

@@ -51,7 +51,7 @@ impl History {
     }
 
     fn read_more(&mut self) -> bool {
-        let among = Selection { cwd: Some(context::launch_directory()), ids: Vec::new(), top_level: true };
+        let among = Selection { cwd: Some(context::launch_directory()), ids: Vec::new(), top_level: true, extra: None };
         let next = sessions::list(&among, self.sessions_read, 1).ok().and_then(|mut list| list.pop());
         let Some(summary) = next.filter(|_| self.sessions_read < SESSIONS) else { return false };
         self.sessions_read += 1;

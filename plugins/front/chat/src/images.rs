@@ -16,7 +16,7 @@ pub fn attach(session: &Session, text: &str) -> Result<Vec<Block>> {
             return Err(format!("{path} does not fit: a message takes {MAX_IMAGES} images of 5 MiB each").into());
         }
         let media_type = image_type(&file.bytes).map_err(|error| error.context(path))?.into();
-        images.push(Block::Image(Image { attachment: session.attach(&file.bytes)?, media_type }));
+        images.push(Block::Image(Image { attachment: session.attach(&file.bytes)?, media_type, extra: None }));
     }
     Ok(images)
 }

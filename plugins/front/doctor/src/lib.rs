@@ -60,7 +60,7 @@ fn folder(folder: &Value) -> Finding {
 }
 
 fn home(home: &Value) -> Result<Vec<Finding>> {
-    let store = sessions::list(&Selection { cwd: None, ids: Vec::new(), top_level: false }, 0, 1);
+    let store = sessions::list(&Selection { cwd: None, ids: Vec::new(), top_level: false, extra: None }, 0, 1);
     Ok([folder(home)].into_iter().chain(store.err().map(|error| (FAILED, error.message))).collect())
 }
 

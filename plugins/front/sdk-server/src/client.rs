@@ -133,6 +133,11 @@ impl questions::Guest for Server {
             });
         let params = json!({ "sessionId": session.id(), "questions": Vec::from_iter(questions) });
         let Answers { answers } = tenon_rpc::ask::<Progress, _>(session, "questions/request", &params)?;
-        Ok(Some(answers.into_iter().map(|Given { id, selected, custom }| Answer { id, selected, custom }).collect()))
+        Ok(Some(
+            answers
+                .into_iter()
+                .map(|Given { id, selected, custom }| Answer { id, selected, custom, extra: None })
+                .collect(),
+        ))
     }
 }

@@ -234,7 +234,7 @@ struct List {
 }
 
 fn list(List { cwd, start, limit }: List) -> Result<Value> {
-    let among = Selection { cwd, ids: Vec::new(), top_level: true };
+    let among = Selection { cwd, ids: Vec::new(), top_level: true, extra: None };
     let found = sessions::list(&among, start.unwrap_or(0), limit.unwrap_or(100).min(1000))?;
     Ok(json!({ "sessions": Vec::from_iter(found.iter().map(Listed::from)) }))
 }

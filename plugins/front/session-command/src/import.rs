@@ -39,7 +39,7 @@ pub fn run(options: &Options) -> Result<u8> {
     })?;
     if paths.len() > 1 {
         // Searching brings the index up to date, which is better done now than when the user is waiting for an answer.
-        let among = Selection { cwd: None, ids: Vec::new(), top_level: false };
+        let among = Selection { cwd: None, ids: Vec::new(), top_level: false, extra: None };
         let _ = sessions::search(&Query { text: "index".into(), among, types: Vec::new(), per_session: 0, max: 0 });
     }
     Ok(code)

@@ -46,7 +46,12 @@ struct Options {
 
 impl Options {
     fn among(&self) -> Selection {
-        Selection { cwd: self.here.then(context::launch_directory), ids: self.ids.clone(), top_level: false }
+        Selection {
+            cwd: self.here.then(context::launch_directory),
+            ids: self.ids.clone(),
+            top_level: false,
+            extra: None,
+        }
     }
 }
 
@@ -117,7 +122,7 @@ fn pages(
 }
 
 fn summary(id: &str) -> Result<Option<Summary>> {
-    Ok(sessions::list(&Selection { cwd: None, ids: vec![id.into()], top_level: false }, 0, 1)?.pop())
+    Ok(sessions::list(&Selection { cwd: None, ids: vec![id.into()], top_level: false, extra: None }, 0, 1)?.pop())
 }
 
 fn fork(options: &Options) -> Result<u8> {

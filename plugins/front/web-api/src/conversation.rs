@@ -39,7 +39,7 @@ pub fn send(request: &WebRequest, path: &[String]) -> Result<WebResponse> {
     let session = live::open(&path[0])?;
     let images = images.into_iter().map(|attachment| {
         let media_type = image_type(&session.attachment(&attachment)?)?.into();
-        Ok(Block::Image(Image { attachment, media_type }))
+        Ok(Block::Image(Image { attachment, media_type, extra: None }))
     });
     let content = images.chain([Ok(Block::Text(text))]).collect::<Result<Vec<_>>>()?;
     deliver(&session, &content, if steer { Delivery::Steer } else { Delivery::Followup })

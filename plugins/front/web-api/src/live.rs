@@ -10,7 +10,7 @@ use tenon_sdk::agent::agents;
 use tenon_sdk::exec::background;
 use tenon_sdk::log::Event;
 use tenon_sdk::session::{event, status};
-use tenon_sdk::sessions::{self, Creation, Selection};
+use tenon_sdk::sessions::{self, Creation, Selection, Summary};
 use tenon_sdk::{Result, Scope, Session, jobs, keep, tasks, warn};
 
 use crate::{Api, bell, prompts, stream};
@@ -41,10 +41,15 @@ pub fn view(id: &str) -> Result<Session> {
     Ok(session)
 }
 
+/// Without reading the log.
+pub fn summary(id: &str) -> Result<Option<Summary>> {
+    let among = Selection { cwd: None, ids: vec![id.into()], top_level: false, extra: None };
+    Ok(sessions::list(&among, 0, 1)?.pop())
+}
+
 /// If the session is a subagent's, its parent, through which it must be reached to keep within its rights.
 pub fn parent_of(id: &str) -> Result<Option<Session>> {
-    let among = Selection { cwd: None, ids: vec![id.into()], top_level: false };
-    let info = sessions::list(&among, 0, 1)?.pop().map(|summary| summary.info);
+    let info = summary(id)?.map(|summary| summary.info);
     info.filter(|info| info.depth > 0).and_then(|info| info.parent).map(|parent| open(&parent)).transpose()
 }
 

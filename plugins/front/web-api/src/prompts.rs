@@ -90,6 +90,7 @@ impl questions::Guest for Api {
                 id,
                 selected: Vec::new(),
                 custom: None,
+                extra: None,
             })
         };
         Ok(Some(questions.into_iter().map(answer).collect()))

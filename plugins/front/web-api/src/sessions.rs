@@ -18,7 +18,7 @@ const MAX_LISTED: u32 = 1000;
 
 fn selection(query: &str) -> Result<Selection> {
     let top_level = !parameter(query, "subagents")?.unwrap_or(false);
-    Ok(Selection { cwd: parameter(query, "cwd")?, ids: Vec::new(), top_level })
+    Ok(Selection { cwd: parameter(query, "cwd")?, ids: Vec::new(), top_level, extra: None })
 }
 
 pub fn list(WebRequest { query, .. }: &WebRequest, _: &[String]) -> Result<WebResponse> {

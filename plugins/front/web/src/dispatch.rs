@@ -31,7 +31,7 @@ pub fn serve(exchange: &Exchange) -> Result<()> {
         "/frame.html" => FRAME_POLICY,
         _ => PAGE_POLICY,
     };
-    let WebResponse { status, mut headers, body, rest } =
+    let WebResponse { status, mut headers, body, rest, .. } =
         answer(exchange, head).unwrap_or_else(|error| failure(&error));
     let uncached = header(&headers, "cache-control").is_none().then_some(("cache-control", "no-store"));
     let challenge = (status == 401).then_some(("www-authenticate", "Bearer"));

@@ -157,7 +157,7 @@ pub fn last_answer(session: &Session, start: u64) -> Result<String> {
 /// A call on one scrubbed line, such as `read src/main.rs`. It knows arguments, not tools, so it fits a stranger's.
 pub fn summarize_call(name: &str, arguments: &str, max: usize) -> String {
     const TELLING: [&str; 8] = ["command", "pattern", "query", "url", "file_path", "path", "description", "name"];
-    let Ok(Value::Object(arguments)) = serde_json::from_str(arguments) else { return one_line(name, max) };
+    let Ok(Value::Object(arguments)) = tenon_sdk::parse_bounded(arguments) else { return one_line(name, max) };
     let mut telling = TELLING.iter().filter_map(|key| arguments.get(*key)).chain(arguments.values());
     let subject = telling.find_map(Value::as_str).unwrap_or_default();
     one_line(&format!("{name} {subject}"), max)

@@ -97,7 +97,7 @@ impl Launch {
 }
 
 fn latest_in(cwd: &str) -> Result<String> {
-    let among = Selection { cwd: Some(cwd.into()), ids: Vec::new(), top_level: true };
+    let among = Selection { cwd: Some(cwd.into()), ids: Vec::new(), top_level: true, extra: None };
     let latest = sessions::list(&among, 0, 1)?.pop().map(|summary| summary.info.id);
     latest.ok_or_else(|| {
         Error::not_found("SESSION_NOT_FOUND", format!("there is no session to continue in {cwd}; leave out --continue"))

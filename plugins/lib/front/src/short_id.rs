@@ -12,7 +12,7 @@ pub fn full_id(given: &str) -> Result<String> {
     if !(SHORTEST..WHOLE).contains(&given.len()) || !given.chars().all(|c| c.is_ascii_hexdigit() || c == '-') {
         return Ok(given.into());
     }
-    let all = sessions::list(&Selection { cwd: None, ids: Vec::new(), top_level: false }, 0, u32::MAX)?;
+    let all = sessions::list(&Selection { cwd: None, ids: Vec::new(), top_level: false, extra: None }, 0, u32::MAX)?;
     let ids = Vec::from_iter(all.into_iter().map(|session| session.info.id).filter(|id| id.starts_with(given)));
     match &Vec::from_iter(ids.iter().filter(|id| id.len() == WHOLE))[..] {
         _ if ids.iter().any(|id| id == given) => Ok(given.into()),

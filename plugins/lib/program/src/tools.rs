@@ -63,7 +63,7 @@ impl Tools {
             "parentCallId": self.call_id,
             "subCallId": self.id(request),
             "name": request.name,
-            "arguments": serde_json::from_str(&request.arguments).unwrap_or_else(|_| Value::from(&*request.arguments)),
+            "arguments": tenon_sdk::parse_bounded(&request.arguments).unwrap_or_else(|_| Value::from(&*request.arguments)),
         })
     }
 }

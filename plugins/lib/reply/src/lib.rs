@@ -83,7 +83,7 @@ impl Answer {
     pub fn into_message(self, config: &CallConfig) -> AssistantMessage {
         let source =
             ModelSource { provider: config.provider.clone(), model: config.model.clone(), replay: self.replay };
-        AssistantMessage { message: Message::new(Source::Model(source), self.content), usage: self.usage }
+        AssistantMessage { message: Message::new(Source::Model(source), self.content), usage: self.usage, extra: None }
     }
 }
 

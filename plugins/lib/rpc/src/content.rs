@@ -57,5 +57,5 @@ fn attach(session: &Session, data: &str) -> Result<Block> {
     if bytes.size() > MAX_IMAGE_BYTES {
         return Err(Error::invalid("IMAGE_TOO_LARGE", "an image has at most 5 MiB; scale it down"));
     }
-    Ok(Block::Image(Image { attachment: session.attach(&bytes)?, media_type }))
+    Ok(Block::Image(Image { attachment: session.attach(&bytes)?, media_type, extra: None }))
 }

@@ -8,7 +8,7 @@ use tenon_sdk::streams::{self, Sender};
 use tenon_sdk::tasks::Deadline;
 use tenon_sdk::{Error, Parcel, Result, Scope, Session, keep};
 
-use crate::{Outbox, Protocol, Thread, wire};
+use crate::{Outbox, Protocol, Thread};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,7 +34,7 @@ pub fn ask<P: Protocol, T: DeserializeOwned>(session: &Session, method: &str, pa
         out.notify("$/cancel_request", json!({ "requestId": id }));
         let _ = out.send();
     }
-    match wire::read(&response?.unwrap_or_else(Parcel::empty).data) {
+    match tenon_sdk::parse_bounded(&response?.unwrap_or_else(Parcel::empty).data) {
         Ok(Outcome::Result(result)) => Ok(result),
         Ok(Outcome::Error { message }) => Err(Error::failed("CLIENT_ERROR", message)),
         Err(cause) => {

@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 use tenon_sdk::{Error, ErrorKind, Result, stdio};
 
 pub const MAX_LINE_BYTES: u32 = 32 << 20;
-/// Parsed JSON takes a hundred times the room of a line that is all punctuation.
-const MAX_VALUES: usize = 250_000;
 pub const UNKNOWN_METHOD: &str = "UNKNOWN_METHOD";
 
 /// A request's id, as the JSON text that the client wrote. A notification has none, and gets no answer.
@@ -35,30 +33,10 @@ pub struct Request {
 impl Request {
     /// Absent parameters read as an empty object.
     pub fn params<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        read(self.params.as_ref().map_or("{}", |params| params.get())).map_err(|cause| {
+        tenon_sdk::parse_bounded(self.params.as_ref().map_or("{}", |params| params.get())).map_err(|cause| {
             Error::invalid("INVALID_PARAMS", format!("the params of {} are not valid: {cause}", self.method))
         })
     }
-}
-
-pub fn read<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
-    if count_values(json) > MAX_VALUES {
-        return Err(format!("there are more than {MAX_VALUES} values"));
-    }
-    serde_json::from_str(json).map_err(|error| error.to_string())
-}
-
-fn count_values(json: &str) -> usize {
-    let (mut count, mut in_string, mut bytes) = (0, false, json.bytes());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 pub fn unknown_method(method: &str) -> Error {

@@ -45,12 +45,18 @@ pub fn json_body<T: DeserializeOwned>(request: &WebRequest) -> Result<T> {
         size => expect_media_type(request, "application/json").map(|()| request.body.read(0, size))?,
     };
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    serde_json::from_slice(text)
+    tenon_sdk::parse_bounded(text)
         .map_err(|cause| Error::invalid("INVALID_BODY", format!("the body is not valid: {cause}")))
 }
 
 pub fn respond(media_type: &str, body: Buffer) -> WebResponse {
-    WebResponse { status: 200, headers: vec![("content-type".into(), media_type.into())], body, rest: None }
+    WebResponse {
+        status: 200,
+        headers: vec![("content-type".into(), media_type.into())],
+        body,
+        rest: None,
+        extra: None,
+    }
 }
 
 /// `text` is JSON already.

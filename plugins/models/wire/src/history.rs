@@ -188,7 +188,7 @@ impl History<'_> {
             // A model can call a tool that does not exist, by any name.
             let allowed = call.name.chars().map(|character| if is_name_character(character) { character } else { '_' });
             call.name = format!("{:_<1}", allowed.take(LONGEST_NAME).collect::<String>());
-            if serde_json::from_str::<Map<String, Value>>(&call.arguments).is_err() {
+            if tenon_sdk::parse_bounded::<Map<String, Value>>(&call.arguments).is_err() {
                 call.arguments = "{}".into();
             }
         }

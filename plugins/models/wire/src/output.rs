@@ -9,6 +9,8 @@ use crate::failure;
 
 /// More blocks than any real reply has. It bounds the searches among them.
 const MOST_BLOCKS: usize = 4096;
+/// Millions of tokens. Without it, a server that never stops would fill the disk.
+const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,6 +60,7 @@ pub struct Output {
     /// Makes the ids that are invented here differ between replies.
     pub(crate) seed: u32,
     blocks: Vec<(Part, ToolCall)>,
+    bytes: usize,
 }
 
 impl Output {
@@ -75,6 +78,11 @@ impl Output {
     pub fn push(&mut self, Slot(at): Slot, text: &str) {
         if text.is_empty() {
             return;
+        }
+        self.bytes += text.len();
+        if self.bytes > MOST_BYTES {
+            let message = format!("the reply is longer than {} MiB; set the model's maxTokens", MOST_BYTES >> 20);
+            return self.fail(Error::limit("MALFORMED_RESPONSE", message));
         }
         let (part, call) = &mut self.blocks[at];
         let index = at as u32;

@@ -40,7 +40,7 @@ def ask_model(session: log.Session, header: m.Header) -> tuple[list[m.ToolCall],
                 ]
                 model = m.ModelSource(header.config.provider, header.config.model, None if truncated else replay)
                 message = m.Message("", m.Source_Model(model), blocks, None)
-                session.append([log.LogEntry_AssistantMessage(log.AssistantMessage(message, usage))], None)
+                session.append([log.LogEntry_AssistantMessage(log.AssistantMessage(message, usage, None))], None)
                 return [block.value for block in blocks if isinstance(block, m.Block_ToolCall)], truncated
     raise failure("STREAM_CLOSED", "the model's reply ended before it was complete")
 

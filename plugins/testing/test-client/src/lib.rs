@@ -46,6 +46,7 @@ impl questions::Guest for Client {
                 id,
                 selected: Vec::from_iter(is_label.then(|| text.clone())),
                 custom: (!is_label).then_some(text),
+                extra: None,
             })
         });
         Ok(Some(answers.collect()))

@@ -42,8 +42,10 @@ fn ask(session: &Session, messages: Vec<Message>) -> Result<()> {
         session.append(&[LogEntry::Chunks(chunks.to_vec())], None)?;
     }
     let message = Message::new(Source::Model(source), vec![Block::Text(text)]);
-    session
-        .append(&[LogEntry::AssistantMessage(AssistantMessage { message, usage: None }), LogEntry::StepEnd], None)?;
+    session.append(
+        &[LogEntry::AssistantMessage(AssistantMessage { message, usage: None, extra: None }), LogEntry::StepEnd],
+        None,
+    )?;
     Ok(())
 }
 

@@ -114,9 +114,11 @@ impl tool::Guest for Plugin {
             Some(message) => tenon_sdk::Error::from(message).into(),
             None => Outcome::text(script.say.repeat(script.repeat.unwrap_or(1))),
         };
-        outcome
-            .content
-            .extend(script.image.map(|attachment| Block::Image(Image { attachment, media_type: "image/png".into() })));
+        outcome.content.extend(
+            script
+                .image
+                .map(|attachment| Block::Image(Image { attachment, media_type: "image/png".into(), extra: None })),
+        );
         Ok(Outcome {
             value: script.value.map(|value| value.to_string()),
             meta: script.meta,

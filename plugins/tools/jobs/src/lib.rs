@@ -71,7 +71,13 @@ impl Kept {
     fn job(&self) -> Result<Job> {
         let lost = |_| Exit { code: None, signal: None, lingers: false, changed: Vec::new(), extra: None };
         let exit = is_ready(&self.process.ready())?.then(|| self.process.wait().unwrap_or_else(lost));
-        Ok(Job { id: self.state.id.clone(), label: self.state.label.clone(), exit, killed: self.state.killed })
+        Ok(Job {
+            id: self.state.id.clone(),
+            label: self.state.label.clone(),
+            exit,
+            killed: self.state.killed,
+            extra: None,
+        })
     }
 
     fn read(&mut self) -> Result<Progress> {

@@ -149,6 +149,7 @@ fn picture(session: &Session, data: &Value) -> Block {
         Ok(Block::Image(Image {
             attachment: session.attach(&Buffer::new(&bytes))?,
             media_type: picture.media_type.into(),
+            extra: None,
         }))
     });
     attached.unwrap_or_else(|error| Block::Text(format!("[An image was left out: {error}]")))

@@ -46,7 +46,7 @@ fn fill_in(server: &Server, form: &Value) -> Result<Option<Value>> {
         text,
         header: Some(format!("MCP server {}", server.name)),
         detail: None,
-        choices: labels.into_iter().map(|label| Choice { label, description: None }).collect(),
+        choices: labels.into_iter().map(|label| Choice { label, description: None, extra: None }).collect(),
         multi_select,
         extra: None,
     };

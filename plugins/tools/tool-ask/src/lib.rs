@@ -88,7 +88,11 @@ impl Question {
             let message = format!("the question {id} needs a text, and each option a label of its own");
             return Err(Error::invalid("INVALID_ARGS", message));
         }
-        let choices = options.into_iter().map(|Choice { label, description }| questions::Choice { label, description });
+        let choices = options.into_iter().map(|Choice { label, description }| questions::Choice {
+            label,
+            description,
+            extra: None,
+        });
         let (choices, multi_select) = (choices.collect(), multi_select.unwrap_or_default());
         Ok(questions::Question { id, text, header, detail: None, choices, multi_select, extra: None })
     }

@@ -49,6 +49,7 @@ impl Tool for Bash {
                 justification: self.justification.unwrap_or_default(),
                 tool: Self::NAME.into(),
                 call_id: Some(call.id()),
+                extra: None,
             }),
             extra: None,
         };

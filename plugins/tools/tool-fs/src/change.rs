@@ -143,7 +143,13 @@ impl Wider {
         let justification = self.justification.clone().filter(|text| !text.trim().is_empty());
         let missing = || Error::invalid("INVALID_ARGS", "sandbox_permissions needs a justification");
         let (tool, call_id) = (call.name(), Some(call.id()));
-        Ok(Some(Escalation { permission, justification: justification.ok_or_else(missing)?, tool, call_id }))
+        Ok(Some(Escalation {
+            permission,
+            justification: justification.ok_or_else(missing)?,
+            tool,
+            call_id,
+            extra: None,
+        }))
     }
 }
 

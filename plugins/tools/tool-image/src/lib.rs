@@ -28,7 +28,7 @@ impl Tool for ReadImage {
         let file = fs::read(&session, shown, 0, MAX_BYTES)?;
         let Picture { media_type, width, height } = examine(&file.bytes.read(0, MAX_BYTES), file.info.size, shown)?;
         let caption = format!("{shown}: {media_type}, {width} by {height} pixels");
-        let image = Image { attachment: session.attach(&file.bytes)?, media_type: media_type.into() };
+        let image = Image { attachment: session.attach(&file.bytes)?, media_type: media_type.into(), extra: None };
         let meta = json!({ "path": file.path, "width": width, "height": height });
         Outcome::new(vec![Block::Text(caption), Block::Image(image)]).with_meta(&meta)
     }

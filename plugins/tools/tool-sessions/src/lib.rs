@@ -18,7 +18,7 @@ const MAX_HITS: usize = 100;
 
 /// The sessions in the caller's folder, or those of them that `ids` names.
 fn nearby(call: &Call, ids: Vec<String>) -> Result<Selection> {
-    Ok(Selection { cwd: Some(call.session()?.info().cwd), ids, top_level: false })
+    Ok(Selection { cwd: Some(call.session()?.info().cwd), ids, top_level: false, extra: None })
 }
 
 /// The session with this id, by default the caller's. One in another folder is as if it did not exist.

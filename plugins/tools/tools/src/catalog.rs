@@ -107,6 +107,7 @@ pub fn schemas(mode: Mode) -> Result<Vec<ToolSchema>> {
             false => tool.description.clone(),
         },
         parameters: tool.parameters_text.clone(),
+        extra: None,
     });
     Ok(schemas.collect())
 }

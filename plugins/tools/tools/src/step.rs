@@ -158,7 +158,8 @@ impl Step<'_> {
         }
         let source = Source::Tool(ToolSource { call_id: call.id(), is_error: outcome.error.is_some() });
         let message = Message::new(source, outcome.content);
-        let result = ToolResult { message, error_code: outcome.error.map(|error| error.code), meta: outcome.meta };
+        let result =
+            ToolResult { message, error_code: outcome.error.map(|error| error.code), meta: outcome.meta, extra: None };
         self.session.append(&[LogEntry::ToolResult(result)], None).map(drop)
     }
 

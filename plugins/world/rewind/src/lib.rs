@@ -109,7 +109,8 @@ impl Step {
         let unbroken =
             |last| changes[..=last].windows(2).all(|pair| pair[1].1.before.as_ref() == Some(&pair[0].1.after));
         let diff = Diff::new(path, now_bytes.as_deref(), then_bytes.as_deref()).unified;
-        let shown = Restoration { path: path.into(), diff, conflict: !own.is_some_and(unbroken), problem: None };
+        let shown =
+            Restoration { path: path.into(), diff, conflict: !own.is_some_and(unbroken), problem: None, extra: None };
         Ok(Some(Self { shown, now, then }))
     }
 
@@ -145,7 +146,8 @@ fn steps(session: &Session, boundary: Option<&Event>) -> Result<Vec<Step>> {
     }
     let step = |(path, changes): (String, Vec<_>)| {
         Step::new(session, &path, &changes).unwrap_or_else(|error| {
-            let shown = Restoration { path, diff: String::new(), conflict: false, problem: Some(error.message) };
+            let shown =
+                Restoration { path, diff: String::new(), conflict: false, problem: Some(error.message), extra: None };
             Some(Step { shown, now: None, then: None })
         })
     };
@@ -154,7 +156,7 @@ fn steps(session: &Session, boundary: Option<&Event>) -> Result<Vec<Step>> {
 
 /// At any depth.
 fn subagents(session: &Session) -> Result<Vec<Session>> {
-    let among = Selection { cwd: Some(session.info().cwd), ids: Vec::new(), top_level: false };
+    let among = Selection { cwd: Some(session.info().cwd), ids: Vec::new(), top_level: false, extra: None };
     let mut all: Vec<_> = sessions::list(&among, 0, u32::MAX)?.into_iter().map(|summary| summary.info).collect();
     all.sort_by_key(|info| info.depth);
     let mut family = vec![session.id()];

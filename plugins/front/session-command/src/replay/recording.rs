@@ -265,7 +265,7 @@ fn blocks(content: &Value, attachments: &mut BTreeSet<String>) -> Vec<Block> {
             let [attachment, media_type] =
                 ["attachmentId", "mediaType"].map(|key| attachment[key].as_str().unwrap_or_default().to_owned());
             attachments.insert(attachment.clone());
-            Block::Image(Image { attachment, media_type })
+            Block::Image(Image { attachment, media_type, extra: None })
         }
         _ => Block::Other(block.to_string()),
     };
