@@ -11,6 +11,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use clap_complete::Shell;
 use serde_json::Value;
 use tenon_compose::{Composer, Library};
+use tenon_kernel::{FORMAT_VERSION, WIT_VERSION};
 
 use crate::{options, plugin};
 
@@ -108,7 +109,8 @@ fn launcher(invoked: &str) -> Command {
             .conflicts_with("dump-config")
             .help("Print the rows that the bundles give, and exit"),
     ];
-    let command = Command::new("tenon").bin_name(invoked.to_owned()).version(env!("CARGO_PKG_VERSION"));
+    let version = format!("{} (WIT {WIT_VERSION}, log format {FORMAT_VERSION})", env!("CARGO_PKG_VERSION"));
+    let command = Command::new("tenon").bin_name(invoked.to_owned()).version(version);
     command.args_override_self(true).args(arguments.map(|argument| argument.help_heading("Configuration")))
 }
 

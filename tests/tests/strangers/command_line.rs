@@ -51,7 +51,7 @@ fn help_needs_no_home_and_a_run_says_how_to_choose_one() {
     let tenon = Tenon::new();
     let blocked = tenon.write("a-file", "").join("home");
     let tenon = tenon.env("TENON_HOME", blocked);
-    tenon.run(&["--version"]).success().prints("tenon 0.");
+    tenon.run(&["--version"]).success().prints("tenon 0.").prints("(WIT 0.1.0, log format 1)");
     tenon.run(&["run", "--help"]).success().prints("--max-steps");
     tenon.run(&["run", "Hello"]).exits(1).says("set TENON_HOME");
 }
