@@ -9,5 +9,13 @@ SECTIONS {
     *(.text.*regex_automata* .text.*regex_syntax* .text.*aho_corasick* .text.*globset* .text.*grep_*)
     *(.text.*rustls* .text.*webpki* .text.*ring_core* .text._ZN4ring* .text.*h2*proto* .text.*h2*codec*)
     *(.text.*clap_complete* .text.*clap_mangen* .text.*indicatif* .text.*fts3* .text.*Fts3* .text.*rtree*)
+    *(.text.*fts5* .text.*Fts5* .text.json* .text.ZSTDv0* .text.HUFv0* .text.FSEv0* .text.ZBUFF* .text.ZSTD_ldm*)
+    *(.text.ZSTD_Bt* .text.ZSTD_bt* .text.ZSTD_Hc* .text.ZSTD_Row* .text.ZSTD_compressBlock_[bgl]* .text.*_extDict*)
+    *(.text.*_dictMatchState* .text.*ZSTD_decompress* .text.HUF_decompress* .text.*demangle* .text.*8wasmtime7compile*)
+    *(.text.*core..fmt..Debug* .text.*serde_json7lexical* .text.*clap_builder6output* .text.*idna* .text.*icu_*)
+    *(.text.*5tenon6plugin* .text.*5tenon6author* .text.*tenon_kernel6manage* .text.*tenon_kernel..manage*)
+    *(.text.*tenon_os7process* .text.*tenon_os7sandbox* .text.*tenon_os6server* .text.*landlock* .text.*seccompiler*)
+    *(.text.*tenon_log6search* .text.*tenon_log8transfer* .text.*tenon_log*jsonl* .text.*6ignore* .text.*pooling*)
+    *(.text.*hyper*server* .text.*2h2* .text.*client*proxy* .text.*wasmtime_wasi*sockets* .text.*wasmtime_wasi*filesystem*)
   }
 } INSERT BEFORE .text;

@@ -47,8 +47,6 @@ pub async fn run(home: Home, composer: Composer, options: Value, show_timings: b
     let closed = kernel.shutdown_for_exit().await;
     let code = match (outcome, signalled.get()) {
         (_, Some(&INTERRUPTED)) => INTERRUPTED,
-        // A front end knows that it was stopped, but not by which signal.
-        (Ok(INTERRUPTED), Some(code)) => *code,
         (Err(error), Some(code)) if error.kind == Kind::Cancelled => *code,
         // Whoever read the output has all that they wanted.
         (Err(error), _) if error.code == "CLOSED" => 0,

@@ -7,7 +7,6 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tokio::sync::watch;
 
 use crate::entry::Draft;
 use crate::error::require;
@@ -35,7 +34,6 @@ pub struct Session {
     lease: Mutex<Option<Lease>>,
     /// The stored page that a reader stopped in, so that its next read does not decode it again.
     page: Mutex<Option<Page>>,
-    appended: watch::Sender<u64>,
 }
 
 struct Inner {
@@ -66,7 +64,6 @@ impl Session {
             info,
             me: me.clone(),
             writer,
-            appended: watch::Sender::new(state.fold.at.next_seq),
             state: Mutex::new(Inner { log: state, writable: lease.is_some(), has_header: false, queued: false }),
             lease: Mutex::new(lease),
             page: Mutex::default(),
@@ -92,11 +89,6 @@ impl Session {
 
     pub fn position(&self) -> Position {
         self.state.lock().log.fold.at
-    }
-
-    /// Follows the next seq. It also fires when the session closes.
-    pub fn watch(&self) -> watch::Receiver<u64> {
-        self.appended.subscribe()
     }
 
     /// Appends all entries or none, and returns the seq of the first.
@@ -155,7 +147,6 @@ impl Session {
         }
         (state.log.fold, state.has_header) = (draft.fold, draft.has_header);
         draft.records.into_iter().for_each(|record| state.log.remember(record));
-        self.appended.send_replace(state.log.history.next_seq);
         if !std::mem::replace(&mut state.queued, true) {
             self.writer.enqueue(self.shared());
         }
@@ -184,7 +175,6 @@ impl Session {
         self.state.lock().writable = false;
         let committed = self.commit().await;
         self.lease.lock().take();
-        self.appended.send_modify(|_| ());
         committed
     }
 

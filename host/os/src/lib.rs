@@ -1,5 +1,5 @@
-pub mod http;
 pub mod files;
+pub mod http;
 pub mod memory;
 pub mod process;
 pub mod sandbox;

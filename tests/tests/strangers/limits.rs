@@ -21,6 +21,7 @@ fn many_small_demands_do_not_add_up_to_the_whole_machine() {
     let mut puppet = Puppet::new();
     puppet.tenon.patch(&unruly(&format!("{GRANT}, limits: {{ memoryMiB: 64, cpuMs: 600000 }}")));
     puppet.expect("unruly", json!({"act": "swarm"}), "1024 MiB of memory for all its calls");
+    puppet.expect("unruly", json!({"act": "stuff"}), "more than 1 GiB waiting");
     puppet.expect("unruly", json!({"act": "renew"}), "expired: false");
     puppet.expect("unruly", json!({"act": "crowd"}), "crowded");
     puppet.expect("glob", json!({"pattern": "nothing"}), "");
@@ -58,14 +59,14 @@ fn an_automatic_rollback_of_a_swap_outlasts_the_process() {
 }
 
 #[test]
-fn a_request_to_terminate_ends_the_turn_and_exits_with_0() {
+fn a_request_to_terminate_ends_the_turn_and_is_no_success() {
     let gate = Gate::new();
     let model = Model::script([Reply::text("never").hold(&gate)]);
     let tenon = Tenon::with_model(&model);
     let run = tenon.spawn(&["run", "--session", "s", "Wait"]);
     gate.wait_for(1);
     run.signal(Signal::TERM);
-    run.wait().success();
+    run.wait().exits(130);
     assert_eq!(tenon.stored("s").last_of("turn/end")["reason"]["reason"]["kind"], "disposed");
 }
 

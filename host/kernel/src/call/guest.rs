@@ -171,7 +171,7 @@ impl Guest {
 
     pub(crate) fn take_parcel(&mut self, parcel: types::Parcel) -> Result<Parcel> {
         let objects = parcel.handles.into_iter().map(|handle| Ok(Object::clone(&*self.take(handle)?)));
-        Ok(Parcel { objects: objects.collect::<Result<_>>()?, data: parcel.data })
+        Ok(Parcel::new(parcel.data, objects.collect::<Result<_>>()?))
     }
 
     pub(crate) fn give_parcel(&mut self, parcel: Parcel) -> Result<types::Parcel> {

@@ -4,11 +4,13 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Resource, ResourceAny, ResourceType, Val};
 
 use super::Guest;
 use crate::live::Buffer;
+use crate::tree::RowState;
 use crate::{Error, Kind, Result};
 
 /// Any host resource.
@@ -63,6 +65,23 @@ impl Object {
 pub struct Parcel {
     pub data: String,
     pub objects: Vec<Object>,
+    _charge: Option<Arc<OwnedSemaphorePermit>>,
+}
+
+impl Parcel {
+    pub(crate) fn new(data: String, objects: Vec<Object>) -> Self {
+        Self { data, objects, _charge: None }
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        const OVERHEAD: usize = 1024;
+        OVERHEAD + self.data.len() + self.objects.iter().map(Object::weight).sum::<usize>()
+    }
+
+    /// Counts against the row for as long as the host holds it.
+    pub(crate) fn charged_to(self, row: &RowState) -> Result<Self> {
+        Ok(Self { _charge: Some(Arc::new(row.charge(self.weight())?)), ..self })
+    }
 }
 
 #[derive(Clone)]
@@ -115,7 +134,7 @@ impl Payload {
         let Some(Val::Record(fields)) = self.into_result()? else { return Ok(Parcel::default()) };
         let data =
             fields.into_iter().find_map(|(_, value)| if let Val::String(data) = value { Some(data) } else { None });
-        Ok(Parcel { data: data.unwrap_or_default(), objects })
+        Ok(Parcel::new(data.unwrap_or_default(), objects))
     }
 
     /// The last argument, as a successful result.

@@ -12,7 +12,7 @@ use super::wit::{log, messages};
 use super::{convert, methods};
 use crate::Result;
 use crate::call::Guest;
-use crate::live::{Activity, Agent, Buffer};
+use crate::live::{Activity, Agent, Buffer, Follower};
 
 const MAX_UNGRANTED_EVENT: usize = 1 << 20;
 
@@ -25,11 +25,12 @@ pub struct Request {
 pub struct Call {
     call: messages::ToolCall,
     parent: Option<String>,
+    _charge: tokio::sync::OwnedSemaphorePermit,
 }
 
 pub struct Feed {
     agent: Arc<Agent>,
-    types: TypeFilter,
+    follower: Arc<Follower>,
     /// The next seq, and the job's state as it was last reported. The first read reports it without waiting.
     seen: Mutex<(u64, Option<Activity>)>,
 }
@@ -37,26 +38,30 @@ pub struct Feed {
 impl Feed {
     fn has_news(&self) -> bool {
         let (cursor, activity) = *self.seen.lock();
-        self.agent.log.has_since(cursor, &self.types) || Some(*self.agent.activity.borrow()) != activity
+        self.agent.log.has_since(cursor, &self.follower.types) || Some(*self.agent.activity.borrow()) != activity
     }
 
     async fn ready(&self) {
-        let (mut appended, mut activity) = (self.agent.log.watch(), self.agent.activity.subscribe());
-        while self.agent.log.is_live() && !self.has_news() {
-            tokio::select! { _ = appended.changed() => {}, _ = activity.changed() => {} }
+        let mut activity = self.agent.activity.subscribe();
+        loop {
+            let appended = self.follower.news.notified();
+            if !self.agent.log.is_live() || self.has_news() {
+                return;
+            }
+            tokio::select! { () = appended => {}, _ = activity.changed() => {} }
         }
     }
 
     fn read(&self, max: usize) -> Result<log::Update> {
         let (cursor, reported) = &mut *self.seen.lock();
         let (log, before) = (&self.agent.log, *self.agent.activity.borrow());
-        let events = log.advance(cursor, &self.types, max.max(1))?;
+        let events = log.advance(cursor, &self.follower.types, max.max(1))?;
         let is_known = reported.is_none_or(|known| (before.running, before.runs) == (known.running, known.runs));
         if events.is_empty() && !log.is_live() && is_known {
             return Err(self.agent.closed());
         }
         // The job's state counts only once everything that led to it has been delivered.
-        let settled = !log.has_since(*cursor, &self.types) && *self.agent.activity.borrow() == before;
+        let settled = !log.has_since(*cursor, &self.follower.types) && *self.agent.activity.borrow() == before;
         if settled {
             *reported = Some(before);
         }
@@ -179,7 +184,7 @@ impl log::HostSession for Guest {
     async fn follow(&mut self, this: Resource<Agent>, start: u64, types: Vec<String>) -> Result<Resource<Feed>> {
         let (agent, types) = (self.get(&this)?, self.readable(&types)?);
         let seen = Mutex::new((start, None));
-        self.give(Feed { agent, types, seen })
+        self.give(Feed { follower: agent.follower(types), agent, seen })
     }
 
     async fn surface(&mut self, this: Resource<Agent>, start: u32, max: u32) -> Result<Vec<log::Node>> {
@@ -265,7 +270,8 @@ impl log::HostRequest for Guest {
 
 impl log::HostCall for Guest {
     async fn new(&mut self, call: messages::ToolCall, parent: Option<String>) -> wasmtime::Result<Resource<Call>> {
-        Ok(self.give(Call { call, parent })?)
+        let bytes = [&call.id, &call.name, &call.arguments].into_iter().chain(&parent).map(String::len).sum();
+        Ok(self.give(Call { _charge: self.frame().mount.row.charge(bytes)?, call, parent })?)
     }
 
     async fn id(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {

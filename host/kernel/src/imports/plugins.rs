@@ -86,8 +86,12 @@ fn folder_problem(path: &Path) -> Option<String> {
     let shown = path.display();
     let tried = tempfile::tempfile_in(path).and_then(|mut file| std::io::Write::write_all(&mut file, b"."));
     match tried.and_then(|()| path.metadata()) {
-        Err(error) => Some(format!("{shown} cannot be written ({error}); check its owner, its mode and the free space")),
+        Err(error) => {
+            Some(format!("{shown} cannot be written ({error}); check its owner, its mode and the free space"))
+        }
         Ok(found) if found.uid() != rustix::process::geteuid().as_raw() => Some(format!("{shown} is another user's")),
-        Ok(found) => (found.mode() & 0o022 != 0).then(|| format!("other users can change {shown}; run `chmod 700 {shown}`")),
+        Ok(found) => {
+            (found.mode() & 0o022 != 0).then(|| format!("other users can change {shown}; run `chmod 700 {shown}`"))
+        }
     }
 }

@@ -73,7 +73,7 @@ impl Process {
         match &self.work {
             Work::Local(process) => act(process)?,
             Work::Assembled { control: Some(control), .. } => {
-                let order = Parcel { data: order.to_string(), objects: Vec::new() };
+                let order = Parcel::new(order.to_string(), Vec::new());
                 // A task that has ended needs no orders.
                 if futures::FutureExt::now_or_never(tokio::task::unconstrained(control.send(order))).is_none() {
                     return Err(Error::new(Kind::Limit, "BUSY", "the process has not taken its earlier orders"));

@@ -82,7 +82,7 @@ impl Dispatcher {
         let mount = self.kernel.tree().mount_of(&self.row).cloned().ok_or_else(|| Error::cancelled("disposed"))?;
         let scope = Scope { agent: None, level: self.row.level };
         let frame = Frame::root(&self.kernel, mount, scope, self.row.part.cancel.child());
-        let input = Parcel { data: String::new(), objects: vec![Object::new(Arc::new(exchange))] };
+        let input = Parcel::new(String::new(), vec![Object::new(Arc::new(exchange))]);
         let arguments = Payload::default().value(Val::String(self.task.clone())).parcel(input);
         invoke(frame, WORKER, "run", arguments).await?.into_parcel()
     }

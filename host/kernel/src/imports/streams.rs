@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::component::Resource;
 
 use super::methods;
@@ -13,12 +14,21 @@ use crate::call::{Guest, Object, Parcel};
 use crate::live::{Buffer, Inlet, Outlet, Reader, Signal, Writer};
 use crate::{Error, Kind, Result};
 
-pub type Reply = Outlet<Vec<Chunk>>;
-pub type ReplyWriter = Inlet<Vec<Chunk>>;
+pub type Reply = Outlet<(Vec<Chunk>, OwnedSemaphorePermit)>;
+pub type ReplyWriter = Inlet<(Vec<Chunk>, OwnedSemaphorePermit)>;
 pub type Receiver = Outlet<Parcel>;
 pub type Sender = Inlet<Parcel>;
 
 const MAX_BUFFER: usize = 512 << 20;
+
+/// About the memory that a chunk takes. Those that come once in a reply are not worth a case each.
+fn weight(chunk: &Chunk) -> usize {
+    size_of::<Chunk>()
+        + match chunk {
+            Chunk::Text(delta) | Chunk::Reasoning(delta) => delta.text.len(),
+            other => format!("{other:?}").len(),
+        }
+}
 
 impl Guest {
     /// Starts a task that writes to `sink`, and makes its outcome the end of `items`.
@@ -124,7 +134,7 @@ impl streams::HostWriter for Guest {
 
 impl streams::HostReply for Guest {
     async fn read(&mut self, this: Resource<Reply>) -> Result<Vec<Chunk>> {
-        Ok(self.wait(self.get(&this)?.next()).await??.unwrap_or_default())
+        Ok(self.wait(self.get(&this)?.next()).await??.map(|(chunks, _charge)| chunks).unwrap_or_default())
     }
 
     methods!(Reply: ready, share, from_shared, drop);
@@ -136,7 +146,8 @@ impl streams::HostReplyWriter for Guest {
         if chunks.is_empty() {
             return Ok(());
         }
-        self.cancel().try_run(self.get(&this)?.send(chunks)).await?
+        let charge = self.frame().mount.row.charge(chunks.iter().map(weight).sum())?;
+        self.cancel().try_run(self.get(&this)?.send((chunks, charge))).await?
     }
 
     methods!(ReplyWriter: from_shared, drop);
@@ -153,7 +164,7 @@ impl streams::HostReceiver for Guest {
 
 impl streams::HostSender for Guest {
     async fn send(&mut self, this: Resource<Sender>, parcel: types::Parcel) -> Result<()> {
-        let parcel = self.take_parcel(parcel)?;
+        let parcel = self.take_parcel(parcel)?.charged_to(&self.frame().mount.row)?;
         self.cancel().try_run(self.get(&this)?.send(parcel)).await?
     }
 

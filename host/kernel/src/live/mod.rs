@@ -8,8 +8,8 @@ mod sessions;
 mod stream;
 mod task;
 
-pub(crate) use agent::Activity;
 pub use agent::Agent;
+pub(crate) use agent::{Activity, Follower};
 pub use part::Lock;
 pub(crate) use part::Part;
 pub use stream::{Buffer, Inlet, Outlet, Reader, Signal, Writer};

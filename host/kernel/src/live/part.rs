@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::mailbox::Mailbox;
-use crate::call::{Cancel, Object, Parcel};
+use crate::call::{Cancel, Parcel};
 use crate::{Error, Kind, Result};
 
 const MAX_KEPT: usize = 1 << 30;
@@ -36,8 +36,7 @@ struct Kept {
 pub struct Lock(#[expect(dead_code, reason = "held for its drop")] pub(crate) Box<dyn Any + Send + Sync>);
 
 fn weight(key: &str, parcel: &Parcel) -> usize {
-    const OVERHEAD: usize = 1024;
-    OVERHEAD + key.len() + parcel.data.len() + parcel.objects.iter().map(Object::weight).sum::<usize>()
+    key.len() + parcel.weight()
 }
 
 impl Part {

@@ -41,7 +41,8 @@ impl Task {
         tokio::spawn(async move {
             let arguments = Payload::default().value(Val::String(name.clone())).parcel(input);
             let call = invoke(frame.long_lived(), WORKER, "run", arguments);
-            let ended = in_turns(&mount.row.turns, call).await.and_then(Payload::into_parcel);
+            let ended =
+                in_turns(&mount.row.turns, call).await.and_then(|ended| ended.into_parcel()?.charged_to(&mount.row));
             let unheard = tracked.is_some() && Arc::strong_count(&result) == 1;
             if let Err(error) = &ended
                 && unheard

@@ -218,7 +218,7 @@ impl Kernel {
         for worker in mount.version.registrations.iter().filter(|entry| entry.kind == WORKER) {
             let scope = Scope { agent: None, level: mount.row.level };
             let frame = Frame::root(self, mount.clone(), scope, mount.background.child());
-            let input = Parcel { data: worker.data.clone(), objects: Vec::new() };
+            let input = Parcel::new(worker.data.clone(), Vec::new());
             if let Err(error) = Task::start(frame, worker.name.clone(), input, Owner::Row) {
                 tracing::warn!("{error}");
             }

@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenon_log::TypeFilter;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use super::Level;
 use crate::call::{Cancel, Pool};
 use crate::live::Part;
 use crate::plugin::Version;
+use crate::{Error, Kind, Result};
 
 /// How long after a swap a version is watched, and how many traps in that time undo the swap.
 const PROBATION: Duration = Duration::from_secs(120);
 const PROBATION_TRAPS: u32 = 3;
+const MAX_PARKED: usize = 1 << 30;
 
 /// What outlasts a swap. It ends when the row is unloaded.
 pub(crate) struct RowState {
@@ -30,6 +32,8 @@ pub(crate) struct RowState {
     pub instances: Arc<Semaphore>,
     pub memory: AtomicUsize,
     pub turns: Semaphore,
+    /// Bytes that it may leave in the host for others to read.
+    parked: Arc<Semaphore>,
     /// The key of a version that was rolled back, and why. A reload does not bring it back.
     pub rejected: Mutex<Option<(String, String)>>,
 }
@@ -56,7 +60,16 @@ impl RowState {
             instances: Arc::new(Semaphore::new(crate::MAX_INSTANCES / 2)),
             memory: AtomicUsize::new(0),
             turns: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
+            parked: Arc::new(Semaphore::new(MAX_PARKED)),
             rejected: Mutex::default(),
+        })
+    }
+
+    /// Counts bytes against the row until the charge is dropped.
+    pub fn charge(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        self.parked.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)).map_err(|_| {
+            let message = format!("plugin `{}` has more than 1 GiB waiting in channels, streams and tasks", self.id);
+            Error::new(Kind::Limit, "QUEUE_LIMIT", message)
         })
     }
 }

@@ -34,6 +34,8 @@ enum Act {
     Crowd,
     /// Replaces a deadline with the next, many times over.
     Renew,
+    /// Fills channels that nobody reads.
+    Stuff,
 }
 
 impl Tool for Unruly {
@@ -52,6 +54,14 @@ impl Tool for Unruly {
         tasks::sleep(self.sleep)?;
         match self.act {
             Act::Behave => Ok(format!("{} behaved", call.id()).into()),
+            Act::Stuff => {
+                let (large, mut unread) = (tenon_sdk::streams::Buffer::new(&vec![0; 16 << 20]), Vec::new());
+                loop {
+                    let (sender, receiver) = tenon_sdk::streams::channel();
+                    sender.send(Parcel::empty().with(&large))?;
+                    unread.push(receiver);
+                }
+            }
             Act::Trap => trap_on_purpose(),
             Act::Spin => spin_for_ever(),
             Act::Hoard => hoard_memory(),
