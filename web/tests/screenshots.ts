@@ -98,6 +98,11 @@ try {
     press(page, "Rewind to before this turn").then(() => page.locator("dialog .diff").waitFor()),
   );
 
+  await fetch(new URL(`/api/sessions/${page.url().split("/").at(-1)}${new URL(tenon.address).search}`, tenon.address), {
+    method: "PATCH",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ options: { tools: "both" } }),
+  });
   await say(page, "Now publish it");
   const todos = ["Run the checks", "Tag the release", "Write the notes"].map((content, at) => ({
     content,

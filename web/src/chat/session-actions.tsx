@@ -83,7 +83,7 @@ function Rewind({ id, turn }: { id: string; turn: number }): JSX.Element {
       class="tool"
       open={plan?.files.length === 1}
       summary={[
-        <span class="subject">{path}</span>,
+        <span class="subject">{conversation.value?.relative(path)}</span>,
         (conflict || problem) && <span class="badge warning">{problem ?? t("Changed since")}</span>,
       ]}
     >

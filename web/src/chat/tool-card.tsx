@@ -176,8 +176,7 @@ function subjectOf({ input }: Parts): string {
   const text = [...TELLING.map((key) => input[key]), ...Object.values(input)].find(
     (value) => typeof value === "string",
   );
-  const cwd = `${conversation.value?.session.value?.cwd}/`;
-  return text?.startsWith(cwd) ? text.slice(cwd.length) : (text ?? "");
+  return conversation.value?.relative(text ?? "") ?? "";
 }
 
 export function ToolCard({ call }: { call: ToolCall }): JSX.Element {

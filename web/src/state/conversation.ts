@@ -39,6 +39,12 @@ export class Conversation {
     return path`/sessions/${this.id}` + rest;
   }
 
+  /** A file's path, without the workspace's. */
+  relative(file: string): string {
+    const root = `${this.session.value?.cwd}/`;
+    return file.startsWith(root) ? file.slice(root.length) : file;
+  }
+
   async load(signal: AbortSignal): Promise<void> {
     const session = await get<Session>(this.at(), signal);
     const cut = new Map<number, Block[]>();

@@ -34,6 +34,9 @@ function refreshSessions(): void {
   });
 }
 
+// The server does not know when another process makes a session.
+addEventListener("focus", () => revision.value && refreshSessions());
+
 export function showMoreSessions(): void {
   wanted += PAGE;
   refreshSessions();

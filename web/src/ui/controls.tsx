@@ -41,7 +41,7 @@ export function Menu({ label, class: kind = "chip", face, children }: MenuProps)
       button.current!.getBoundingClientRect(),
       list.current!,
     ];
-    const left = anchor.left + width < innerWidth - 8 ? anchor.left : anchor.right - width;
+    const left = anchor.left < innerWidth / 2 ? Math.min(anchor.left, innerWidth - width - 8) : anchor.right - width;
     const top = anchor.bottom + height < innerHeight - 12 ? anchor.bottom + 6 : anchor.top - height - 6;
     Object.assign(style, { left: `${Math.max(8, left)}px`, top: `${Math.max(8, top)}px` });
     (entries().find((entry) => entry.ariaChecked === "true") ?? entries()[0])?.focus();

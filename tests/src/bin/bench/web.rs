@@ -41,7 +41,7 @@ pub fn start(contender: &Contender) -> Result<Vec<Figure>> {
     thread::sleep(Duration::from_secs(1));
     Ok(vec![
         ("Web server: ready (ms)", Target::Lower(20.0), ready),
-        ("Idle memory of that (MiB)", Target::Lower(6.0), memory(server.pid(), "VmRSS:")?),
+        ("Idle memory of that (MiB)", Target::Lower(6.0), memory(server.pid(), "status", "VmRSS:")?),
     ])
 }
 
@@ -77,6 +77,8 @@ pub fn crowd(contender: &Contender) -> Result<Vec<Figure>> {
         milliseconds(started)
     }));
 
+    let proportional = memory(server.process.pid(), "smaps_rollup", "Pss:")?;
+
     let outcomes = Vec::from_iter(followers.into_iter().map(|follower| follower.join().unwrap_or_default()));
     let failed = outcomes.iter().filter(|(whole, swaps)| !whole || swaps.len() != requests.len()).count();
     ensure!(failed == 0, "{failed} sessions failed, or ended before the swaps\n{}", server.process.stderr());
@@ -86,7 +88,9 @@ pub fn crowd(contender: &Contender) -> Result<Vec<Figure>> {
         times().fold(f64::MIN, f64::max) - times().fold(f64::MAX, f64::min)
     }));
     Ok(vec![
-        ("1,000 sessions streaming: peak memory (MiB)", Target::Under(600.0), memory(server.process.pid(), "VmHWM:")?),
+        ("1,000 sessions streaming: peak memory (MiB)", Target::Under(600.0), peak(&server)?),
+        // The peak counts a plugin's data once for each instance that maps it.
+        ("In mid-stream, shared pages counted once (MiB)", Target::Under(600.0), proportional),
         ("Swap under that load, first to last log (ms)", Target::Under(10.0), median(&switches)),
         ("The request for it, with saving the patch (ms)", Target::None, median(&requests)),
     ])
@@ -118,7 +122,7 @@ pub fn queue(contender: &Contender) -> Result<Vec<Figure>> {
     ensure!(completed == QUEUE, "{completed} sessions completed\n{}", server.process.stderr());
     Ok(vec![
         ("5,000 sessions that queue: all done (s)", Target::None, seconds),
-        ("Peak memory of 5,000 (MiB)", Target::None, memory(server.process.pid(), "VmHWM:")?),
+        ("Peak memory of 5,000 (MiB)", Target::None, peak(&server)?),
     ])
 }
 
@@ -167,9 +171,13 @@ fn milliseconds(since: Instant) -> f64 {
     since.elapsed().as_secs_f64() * 1e3
 }
 
+fn peak(server: &Server) -> Result<f64> {
+    memory(server.process.pid(), "status", "VmHWM:")
+}
+
 /// In MiB, from Linux's account of the process.
-fn memory(pid: u32, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+fn memory(pid: u32, file: &str, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/{file}"))?;
     let line = status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
