@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use serde::Deserialize;
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::DCtx;
 
 use crate::event::Record;
 use crate::store::{Direction, Store};
@@ -29,7 +30,7 @@ impl Frame {
     /// The body as JSONL.
     pub fn lines(&self) -> io::Result<Cow<'_, [u8]>> {
         if self.body.starts_with(&ZSTD_MAGIC) {
-            return zstd::decode_all(&*self.body).map(Cow::Owned);
+            return decompress(&self.body).map(Cow::Owned);
         }
         Ok(Cow::Borrowed(&self.body))
     }
@@ -162,4 +163,13 @@ fn compress(body: &mut Vec<u8>) {
         packed.shrink_to_fit();
         *body = packed;
     }
+}
+
+/// A context is reused, since making one costs more than a frame does.
+fn decompress(body: &[u8]) -> io::Result<Vec<u8>> {
+    thread_local!(static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create()));
+    ZSTD.with_borrow_mut(|context| {
+        let mut lines = Vec::new();
+        zstd::Decoder::with_context(body, context).read_to_end(&mut lines).map(|_| lines)
+    })
 }
