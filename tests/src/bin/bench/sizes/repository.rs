@@ -14,6 +14,8 @@ const LINES: usize = 40;
 
 pub fn searches(machine: &Tenon) -> Result<Vec<Figure>> {
     plant(machine, FILES)?;
+    // Or the first search would share the machine with the writing back.
+    rustix::fs::sync();
     let cases = [
         ("`grep` of 100,000 files, 100 matches (times `rg`)", "grep", "needle", "99000.md".into()),
         ("`grep` with 4 million matches (times `rg`)", "grep", "value", format!("of {} ", FILES * LINES)),
