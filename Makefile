@@ -97,7 +97,7 @@ bench-peers: release bench-guest
 
 .PHONY: bench-guest
 bench-guest: wasm-target
-	cargo build $(WASM) -p tenon-test-filler -p tenon-agent-loop
+	cargo build $(WASM) -p tenon-test-filler
 
 wasm-target:
 	@command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }

@@ -5,6 +5,7 @@ import { readFileSync } from "node:fs";
 import { after, test, type TestContext } from "node:test";
 import type { BrowserContextOptions } from "playwright-core";
 import { Tenon, drop, launchBrowser, plugin, press, say, sees, transcript, turnsEnded } from "./harness";
+import { importLongSession } from "./long-session";
 
 const PNG = Buffer.from(
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
@@ -322,6 +323,29 @@ test("commands, files, images, pickers, questions, a plan, rewind, export and de
   await press(page, "Delete");
   await page.getByText("What shall we work on?").waitFor();
   await page.locator(".session").nth(1).waitFor({ state: "detached" });
+});
+
+test("a long session opens at its end, pages back, and shows a search hit from its start", async (context) => {
+  const { tenon, page } = await begin(context);
+  importLongSession(tenon, 300);
+  await page.goto(new URL("/#/chat/long", tenon.address).href);
+  await sees(page, "Answer 300");
+  assert.equal(await page.getByText("Question 200", { exact: true }).count(), 0);
+  await page.waitForFunction(() => {
+    document.querySelector(".messages .scroller")!.scrollTop -= 1000;
+    return [...document.querySelectorAll(".bubble")].some(({ textContent }) => textContent === "Question 150");
+  });
+  const numbers = (await page.locator(".bubble").allTextContents()).map((text) => Number(text.slice(9)));
+  assert.deepEqual(
+    numbers.slice(-151),
+    Array.from({ length: 151 }, (_, index) => 150 + index),
+  );
+
+  await page.goto(new URL("/#/chat/long/8", tenon.address).href);
+  assert.equal(await page.locator(".found").textContent(), "Question 2");
+  await page.getByRole("button", { name: "Go to the end" }).waitFor();
+  const { y } = (await page.locator(".found").boundingBox())!;
+  assert.ok(y > 0 && y < 800, `it is at ${y}`);
 });
 
 test("in Chinese on a phone, and locked without the token", async (context) => {

@@ -16,12 +16,67 @@ import { ItemView, Reasoning } from "./item";
 const NEAR_END = 40;
 const NEAR_TOP = 1200;
 
-/** Preact skips an element that it is given again. */
-const drawn = new WeakMap<Item, JSX.Element>();
+const SECTION_ITEMS = 30;
+const ITEM_HEIGHT = 70;
 
-function draw(item: Item): JSX.Element {
-  if (!drawn.has(item)) drawn.set(item, <ItemView key={item.key} item={item} />);
-  return drawn.get(item)!;
+const opensSection = new WeakSet<Item>();
+const placed = new WeakSet<Item>();
+const drawn = new WeakMap<Item, { items: Item[]; element: JSX.Element }>();
+
+/** Runs of items. An item that has been in one never opens another, so more items at either end move none. */
+function sections(items: Item[]): Item[][] {
+  const parts: Item[][] = [];
+  for (const item of items) {
+    const last = parts.at(-1);
+    // Calls are replaced as they progress, which would lose the mark.
+    const canOpen = !placed.has(item) && item.kind !== "tool" && item.kind !== "command";
+    if (!last || (canOpen && last.length >= SECTION_ITEMS)) opensSection.add(item);
+    if (!last || opensSection.has(item)) parts.push([item]);
+    else last.push(item);
+    placed.add(item);
+  }
+  return parts;
+}
+
+/** Preact skips an element that it is given again. */
+function draw(items: Item[], wanted: boolean): JSX.Element {
+  const [first, known] = [items[0]!, drawn.get(items[0]!)];
+  if (known && !wanted && known.items.length === items.length && known.items.every((item, at) => item === items[at]))
+    return known.element;
+  drawn.set(first, { items, element: <Section key={first.key} items={items} wanted={wanted} /> });
+  return drawn.get(first)!.element;
+}
+
+/** Has no content until it is wanted or comes near the screen. */
+function Section({ items, wanted }: { items: Item[]; wanted: boolean }): JSX.Element {
+  const [element, seen, views] = [
+    useRef<HTMLDivElement>(null),
+    useSignal(wanted),
+    useRef(new WeakMap<Item, JSX.Element>()),
+  ];
+  useEffect(() => {
+    if (seen.value) return;
+    const root = element.current!.closest(".scroller");
+    const observer = new IntersectionObserver(
+      (entries) => (seen.value = entries.some((entry) => entry.isIntersecting)),
+      { root, rootMargin: "2000px" },
+    );
+    observer.observe(element.current!);
+    return () => observer.disconnect();
+  }, [seen.value]);
+  const view = (item: Item) =>
+    views.current.get(item) ?? views.current.set(item, <ItemView key={item.key} item={item} />).get(item);
+  const isShown = seen.value || wanted;
+  return (
+    <div
+      ref={element}
+      class="section"
+      data-seq={items[0]!.seq}
+      style={isShown ? {} : { height: items.length * ITEM_HEIGHT }}
+    >
+      {isShown && items.map(view)}
+    </div>
+  );
 }
 
 export function Messages({ conversation, seq }: { conversation: Conversation; seq?: number }): JSX.Element {
@@ -45,7 +100,7 @@ export function Messages({ conversation, seq }: { conversation: Conversation; se
   }, []);
 
   // An earlier page must not move what is being read, and not every browser sees to that.
-  const [first, anchor] = [items[0]?.key, scroller.current?.querySelector(".item")];
+  const [first, anchor] = [items[0]?.key, scroller.current?.querySelector(".section")];
   const anchorTop =
     anchor?.getAttribute("data-seq") === String(items[0]?.seq) ? undefined : anchor?.getBoundingClientRect().top;
   useLayoutEffect(() => {
@@ -59,17 +114,17 @@ export function Messages({ conversation, seq }: { conversation: Conversation; se
   const lastSaid = items.findLast(({ kind }) => kind === "user" || kind === "command")?.key;
   const queued = conversation.state.value?.queue.length ?? 0;
   useLayoutEffect(() => {
-    if (scroller.current?.parentElement?.parentElement?.querySelector(".composer:focus-within"))
-      following.value = seq === undefined || following.value;
+    // Whoever has just sent something wants to see it.
+    if (document.querySelector(".composer:focus-within")) following.value = true;
     toEnd();
   }, [lastSaid, queued]);
 
   useEffect(() => {
     if (seq === undefined) return;
-    following.value = false;
     const reveal = () => {
       const all = [...(scroller.current?.querySelectorAll<HTMLElement>(".item") ?? [])];
       const found = all.findLast((element) => Number(element.dataset.seq) <= seq);
+      following.value = false;
       found?.scrollIntoView({ block: "center" });
       found?.classList.add("found");
     };
@@ -79,13 +134,15 @@ export function Messages({ conversation, seq }: { conversation: Conversation; se
   // What the user unfolds should stay where it is.
   const onClick = ({ target }: MouseEvent) =>
     (target as Element).closest(".summary") && !conversation.running.value && (following.value = false);
+  const parts = sections(items);
+  const sought = seq === undefined ? undefined : (parts.findLast(([first]) => first!.seq <= seq) ?? parts[0]);
   const jump = () => ((following.value = true), toEnd());
   return (
     <div class="messages">
       <div ref={scroller} class="scroller" onScroll={onScroll} onClick={onClick} tabIndex={-1}>
         <div class="column" role="log" aria-live="off">
           {conversation.hasEarlier.value && <div class="centered">{<Spinner />}</div>}
-          {items.map(draw)}
+          {parts.map((part, position) => draw(part, position >= parts.length - 2 || part === sought))}
           <Streaming key="streaming" conversation={conversation} />
         </div>
       </div>

@@ -7,6 +7,7 @@ import { route } from "./route";
 import { Draft, Transcript, type Item } from "./transcript";
 
 const PAGE = 400;
+const LARGEST_PAGE = 5000;
 const SHOWN = "*,!assistant/chunk,!request/*,!agent/*,!files/*";
 
 /** The last events of these types stand above the composer. */
@@ -49,7 +50,7 @@ export class Conversation {
     const session = await get<Session>(this.at(), signal);
     const cut = new Map<number, Block[]>();
     const [page, goal] = await Promise.all([
-      this.page(session.streamFrom, cut, signal),
+      this.page(session.streamFrom, PAGE, cut, signal),
       this.read(`before=${session.streamFrom}&types=goal/change&limit=1`, signal),
     ]);
     signal.throwIfAborted();
@@ -83,10 +84,10 @@ export class Conversation {
     if (this.events.length > known) this.items.value = [...this.transcript.items];
   }
 
-  loadEarlier(): Promise<void> {
+  loadEarlier(limit = PAGE): Promise<void> {
     const load = async () => {
       const { events, cut } = this;
-      const page = await this.page(events[0]?.seq ?? 0, cut);
+      const page = await this.page(events[0]?.seq ?? 0, limit, cut);
       if (events !== this.events) return;
       this.events = [...page.events, ...events];
       batch(() => this.refold(page.more));
@@ -96,7 +97,7 @@ export class Conversation {
 
   /** Pages back until the event is loaded. */
   async reach(seq: number): Promise<void> {
-    while (this.hasEarlier.value && (this.items.value[0]?.seq ?? Infinity) > seq) await this.loadEarlier();
+    while (this.hasEarlier.value && (this.items.value[0]?.seq ?? Infinity) > seq) await this.loadEarlier(LARGEST_PAGE);
   }
 
   read(query: string, signal?: AbortSignal): Promise<LogPage> {
@@ -104,8 +105,8 @@ export class Conversation {
   }
 
   /** A step with no message was stopped or failed, and what it had said so far is only in its chunks. */
-  private async page(before: number, cut: Map<number, Block[]>, signal?: AbortSignal): Promise<LogPage> {
-    const page = await this.read(path`before=${before}&types=${SHOWN}&limit=${PAGE}`, signal);
+  private async page(before: number, limit: number, cut: Map<number, Block[]>, signal?: AbortSignal): Promise<LogPage> {
+    const page = await this.read(path`before=${before}&types=${SHOWN}&limit=${limit}`, signal);
     const unanswered: [number, number][] = [];
     let start: number | undefined;
     for (const { type, seq } of page.events) {
@@ -115,7 +116,10 @@ export class Conversation {
     const recover = async ([from, end]: [number, number]) => {
       const draft = new Draft();
       for (let more = true; more;) {
-        const chunks = await this.read(`from=${from}&before=${end}&types=assistant/chunk,llm/retry&limit=5000`, signal);
+        const chunks = await this.read(
+          `from=${from}&before=${end}&types=assistant/chunk,llm/retry&limit=${LARGEST_PAGE}`,
+          signal,
+        );
         chunks.events.forEach((event) => draft.absorb(event));
         [more, from] = [chunks.more, (chunks.events.at(-1)?.seq ?? end) + 1];
       }

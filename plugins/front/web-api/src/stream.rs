@@ -112,9 +112,9 @@ fn pump(subscription: &mut Subscription, out: &mut Output) -> Result<()> {
         }
         if out.text.is_empty() && out.written.elapsed() >= HEARTBEAT {
             out.text.push_str(":\n\n");
-            // Plugins can change, and jobs can end, with no bell.
+            // Plugins can change with no bell.
             overview.iter_mut().for_each(|overview| overview.bell = None);
-            follower.iter_mut().for_each(|follower| follower.stale = true);
+            follower.iter_mut().try_for_each(Follower::look_again)?;
         }
         out.flush()?;
 
@@ -185,6 +185,14 @@ impl Follower {
 
     fn signals(&self) -> impl Iterator<Item = &Signal> {
         self.feed.iter().map(|(_, ready)| ready).chain([&self.bell])
+    }
+
+    /// No bell rings when a background job ends, or when another process writes to the log.
+    fn look_again(&mut self) -> Result<()> {
+        let has_grown =
+            || Ok::<_, Error>(live::summary(&self.id)?.is_some_and(|it| it.events > self.session.position().next_seq));
+        self.stale |= self.feed.is_some();
+        if self.feed.is_none() && has_grown()? { bell::ring(&self.id) } else { Ok(()) }
     }
 
     fn advance(&mut self, subscription: &mut Subscription, out: &mut Output) -> Result<()> {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenon_tests::model::Options;
 use tenon_tests::web::{Client, Server};
-use tenon_tests::{Gate, Model, Reply, Tenon, Value, json, plugin, repository, wait_until};
+use tenon_tests::{Gate, Model, Reply, Tenon, Value, json, repository, target_dir, wait_until};
 
 use crate::contender::Contender;
 use crate::table::{Figure, Target, median};
@@ -49,7 +49,11 @@ pub fn start(contender: &Contender) -> Result<Vec<Figure>> {
 pub fn crowd(contender: &Contender) -> Result<Vec<Figure>> {
     let gate = Gate::new();
     let (_model, machine, server) = prepare(contender, &gate, Duration::from_millis(100))?;
-    let another = [std::fs::read(plugin("agent-loop"))?, b"\x00\x02\x01x".into()].concat();
+    let is_debug =
+        matches!(contender, Contender::Tenon { program, .. } if program.starts_with(target_dir().join("debug")));
+    let built = format!("wasm32-wasip2/{}/agent_loop.wasm", if is_debug { "wasm-dev" } else { "wasm" });
+    // With an empty custom section, so that its hash differs.
+    let another = [std::fs::read(target_dir().join(built))?, b"\x00\x02\x01x".into()].concat();
     let another = machine.write(machine.root().join("loop.wasm"), another).display().to_string();
     let swap = || server.upload("PUT /api/plugins/agent-loop", &another).json(200);
     let roll_back = || server.ask("POST /api/plugins/agent-loop/rollback").json(200);
