@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ pub const MAX_DEPTH: usize = 32;
 /// Bounds what aliases expand to. A value costs its text and `VALUE_COST`.
 const MAX_EXPANDED_BYTES: usize = 8 << 20;
 const VALUE_COST: usize = 16;
+/// What a `${VAR}` counts as, since it may be filled in later.
+const VARIABLE_COST: usize = 1024;
 
 /// A value and where it starts. A mapping's value starts at its key.
 #[derive(Debug, Clone)]
@@ -42,6 +45,9 @@ impl Node {
             return Err(too_large(file));
         }
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        if let Some((line, column)) = too_deep_bracket(text) {
+            return Err(Place { file: file.into(), line, column }.error(format!("invalid YAML: {}", too_deep())));
+        }
         let source = Source {
             file: file.into(),
             text,
@@ -129,6 +135,40 @@ pub(crate) fn too_large(file: &Path) -> Error {
     Error::new(format!("{} is over the limit of {} MiB; make it smaller", file.display(), MAX_FILE_BYTES >> 20))
 }
 
+fn too_deep() -> String {
+    format!("it is nested deeper than the limit of {MAX_DEPTH} levels")
+}
+
+/// The line and column of the first bracket past the limit. `serde_yaml` scans the whole text before it gives anything,
+/// which takes time quadratic in the depth of brackets, so its scanner is asked first.
+fn too_deep_bracket(text: &str) -> Option<(usize, usize)> {
+    use unsafe_libyaml as scanner;
+    // This few are quick however they nest.
+    text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).nth(256)?;
+    let (mut parser, mut token) = (MaybeUninit::uninit(), MaybeUninit::<scanner::yaml_token_t>::uninit());
+    let (parser, token, mut depth, mut found) = (parser.as_mut_ptr(), token.as_mut_ptr(), 0usize, None);
+    // SAFETY: each is initialized before it is read and deleted once, neither moves, and `text` outlives both.
+    unsafe {
+        scanner::yaml_parser_initialize(parser).ok.then_some(())?;
+        scanner::yaml_parser_set_input_string(parser, text.as_ptr(), text.len() as u64);
+        while found.is_none() && scanner::yaml_parser_scan(parser, token).ok {
+            let (kind, at) = ((*token).type_, (*token).start_mark);
+            scanner::yaml_token_delete(token);
+            match kind {
+                scanner::YAML_FLOW_SEQUENCE_START_TOKEN | scanner::YAML_FLOW_MAPPING_START_TOKEN => depth += 1,
+                scanner::YAML_FLOW_SEQUENCE_END_TOKEN | scanner::YAML_FLOW_MAPPING_END_TOKEN => {
+                    depth = depth.saturating_sub(1);
+                }
+                scanner::YAML_STREAM_END_TOKEN | scanner::YAML_NO_TOKEN => break,
+                _ => {}
+            }
+            found = (depth > MAX_DEPTH).then_some((at.line as usize + 1, at.column as usize + 1));
+        }
+        scanner::yaml_parser_delete(parser);
+    }
+    found
+}
+
 /// A value in block style, ending in a line break.
 pub(crate) fn block(value: &Value) -> String {
     serde_yaml::to_string(value).unwrap_or_else(|_| flow(value) + "\n")
@@ -196,14 +236,14 @@ impl Reader<'_, '_> {
 
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
-            return Err(E::custom(format!("it is nested deeper than the limit of {MAX_DEPTH} levels")));
+            return Err(E::custom(too_deep()));
         }
         self.charge(0).map(|()| Self { depth: self.depth + 1, ..self })
     }
 
     fn scalar<E: de::Error>(self, value: impl Into<Value>) -> Result<Node, E> {
         let value = value.into();
-        self.charge(value.as_str().map_or(0, str::len))?;
+        self.charge(value.as_str().map_or(0, |text| text.len() + text.matches("${").count() * VARIABLE_COST))?;
         Ok(Node { place: self.place(), shape: Shape::Scalar(value) })
     }
 }

@@ -21,6 +21,8 @@ use crate::{Error, ErrorKind, FORMAT_VERSION, Info, Result, Sessions, Summary, T
 
 const EXPORT_PAGE_BYTES: usize = 1 << 20;
 const MAX_IMPORT_BYTES: u64 = 512 << 20;
+/// Parsed JSON takes up to a hundred times the room of its text.
+const MAX_LINE_VALUES: usize = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct ExportPage {
@@ -174,6 +176,9 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<(Batc
     let log = log.strip_prefix("\u{feff}".as_bytes()).unwrap_or(log);
     let mut lines =
         (1..).zip(log.split_inclusive(|byte| *byte == b'\n')).filter(|(_, line)| !line.trim_ascii().is_empty());
+    if let Some((number, _)) = lines.clone().find(|(_, line)| is_too_wide(line)) {
+        return Err(unreadable(format!("line {number} has more than {MAX_LINE_VALUES} values")));
+    }
     let header = lines.next().and_then(|(_, line)| serde_json::from_slice::<Value>(line).ok());
     let header = header.filter(|header| header["type"] == "session");
     let header = header.ok_or_else(|| unreadable(r#"its first line must be a header with "type":"session""#))?;
@@ -221,6 +226,16 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<(Batc
     held.iter().for_each(|record| batch.push(record));
     state.checkpoint(&mut batch);
     Ok((batch, attached))
+}
+
+fn is_too_wide(line: &[u8]) -> bool {
+    let (mut in_string, mut escaped) = (false, false);
+    let mut separators = line.iter().filter(|byte| {
+        in_string ^= **byte == b'"' && !escaped;
+        escaped = **byte == b'\\' && !escaped;
+        !in_string && matches!(byte, b',' | b'[' | b'{')
+    });
+    line.len() > MAX_LINE_VALUES && separators.nth(MAX_LINE_VALUES).is_some()
 }
 
 /// A session may write in its folder, so a file cannot choose the user's home, what holds it, or a dot folder in it.

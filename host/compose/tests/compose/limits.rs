@@ -8,6 +8,7 @@ fn files_past_a_limit_are_refused() {
     let cases = [
         (laughs, "limit"),
         (wide, "expands to over the limit of 8 MiB"),
+        (format!("- {{ id: front, config: '{}' }}", "${PATH}".repeat(100_000)), "over the limit of 8 MiB"),
         ("- &a [*a]".into(), "limit"),
         ("[".repeat(200_000), "nested deeper than the limit of 32 levels"),
         ("- ".repeat(200_000), "nested deeper than the limit of 32 levels"),
