@@ -332,7 +332,7 @@ test("a long session opens at its end, pages back, and shows a search hit from i
   await sees(page, "Answer 300");
   assert.equal(await page.getByText("Question 200", { exact: true }).count(), 0);
   await page.waitForFunction(() => {
-    document.querySelector(".messages .scroller")!.scrollTop -= 1000;
+    document.querySelector(".messages .scroller")!.scrollTop -= 500;
     return [...document.querySelectorAll(".bubble")].some(({ textContent }) => textContent === "Question 150");
   });
   const numbers = (await page.locator(".bubble").allTextContents()).map((text) => Number(text.slice(9)));

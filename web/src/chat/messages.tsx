@@ -19,21 +19,16 @@ const NEAR_TOP = 1200;
 const SECTION_ITEMS = 30;
 const ITEM_HEIGHT = 70;
 
-const opensSection = new WeakSet<Item>();
-const placed = new WeakSet<Item>();
 const drawn = new WeakMap<Item, { items: Item[]; element: JSX.Element }>();
 
-/** Runs of items. An item that has been in one never opens another, so more items at either end move none. */
-function sections(items: Item[]): Item[][] {
+/** Runs of items. `opens` remembers which keys start one, so that more items at either end move none. */
+function sections(items: Item[], opens: Map<string, boolean>): Item[][] {
   const parts: Item[][] = [];
   for (const item of items) {
     const last = parts.at(-1);
-    // Calls are replaced as they progress, which would lose the mark.
-    const canOpen = !placed.has(item) && item.kind !== "tool" && item.kind !== "command";
-    if (!last || (canOpen && last.length >= SECTION_ITEMS)) opensSection.add(item);
-    if (!last || opensSection.has(item)) parts.push([item]);
+    if (!opens.has(item.key)) opens.set(item.key, !last || last.length >= SECTION_ITEMS);
+    if (!last || opens.get(item.key)) parts.push([item]);
     else last.push(item);
-    placed.add(item);
   }
   return parts;
 }
@@ -54,7 +49,7 @@ function Section({ items, wanted }: { items: Item[]; wanted: boolean }): JSX.Ele
     useSignal(wanted),
     useRef(new WeakMap<Item, JSX.Element>()),
   ];
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (seen.value) return;
     const root = element.current!.closest(".scroller");
     const observer = new IntersectionObserver(
@@ -82,19 +77,25 @@ function Section({ items, wanted }: { items: Item[]; wanted: boolean }): JSX.Ele
 export function Messages({ conversation, seq }: { conversation: Conversation; seq?: number }): JSX.Element {
   const [scroller, following, lastTop] = [useRef<HTMLDivElement>(null), useSignal(seq === undefined), useRef(0)];
   const items = conversation.items.value;
-  const toEnd = () => {
-    if (following.peek()) scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
-  };
-  const onScroll = () => {
+  const track = () => {
     const { scrollTop, scrollHeight, clientHeight } = scroller.current!;
     const isAtEnd = scrollHeight - scrollTop - clientHeight < NEAR_END;
     if (isAtEnd || scrollTop < lastTop.current) following.value = isAtEnd;
     lastTop.current = scrollTop;
-    if (scrollTop < NEAR_TOP && conversation.hasEarlier.value) attempt(conversation.loadEarlier());
+  };
+  const toEnd = () => {
+    if (!following.peek()) return;
+    scroller.current!.scrollTop = scroller.current!.scrollHeight;
+    lastTop.current = scroller.current!.scrollTop;
+  };
+  const onScroll = () => {
+    track();
+    if (lastTop.current < NEAR_TOP && conversation.hasEarlier.value) attempt(conversation.loadEarlier());
   };
 
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(toEnd);
+    // A scroll whose event has not come yet counts too.
+    const observer = new ResizeObserver(() => (track(), toEnd()));
     [scroller.current!, scroller.current!.firstElementChild!].forEach((element) => observer.observe(element));
     return () => observer.disconnect();
   }, []);
@@ -107,8 +108,7 @@ export function Messages({ conversation, seq }: { conversation: Conversation; se
     if (anchor?.isConnected && anchorTop !== undefined)
       scroller.current!.scrollTop += anchor.getBoundingClientRect().top - anchorTop;
     toEnd();
-    const { scrollHeight, clientHeight } = scroller.current!;
-    if (scrollHeight <= clientHeight && conversation.hasEarlier.value) attempt(conversation.loadEarlier());
+    onScroll();
   }, [first]);
 
   const lastSaid = items.findLast(({ kind }) => kind === "user" || kind === "command")?.key;
@@ -134,7 +134,7 @@ export function Messages({ conversation, seq }: { conversation: Conversation; se
   // What the user unfolds should stay where it is.
   const onClick = ({ target }: MouseEvent) =>
     (target as Element).closest(".summary") && !conversation.running.value && (following.value = false);
-  const parts = sections(items);
+  const parts = sections(items, useRef(new Map<string, boolean>()).current);
   const sought = seq === undefined ? undefined : (parts.findLast(([first]) => first!.seq <= seq) ?? parts[0]);
   const jump = () => ((following.value = true), toEnd());
   return (
