@@ -50,6 +50,7 @@ fn embed() -> Result<()> {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     check_target()?;
+    check_node()?;
     // OUT_DIR is TARGET_ROOT/release/build/PACKAGE/out.
     let target_root = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?;
 
@@ -93,12 +94,25 @@ fn check_target() -> Result<()> {
     Ok(())
 }
 
+/// Before the plugins, where its absence would show only after minutes, and among their output.
+fn check_node() -> Result<()> {
+    let recent = "const [a, b] = process.versions.node.split('.'); process.exit(a * 1000 + +b >= 20019 ? 0 : 1)";
+    let runs = |program, arguments: &[&str]| {
+        Command::new(program).args(arguments).output().is_ok_and(|it| it.status.success())
+    };
+    if cfg!(feature = "web-ui") && !(runs("node", &["-e", recent]) && runs("npm", &["--version"])) {
+        let remedy = "get it from https://nodejs.org, or leave the UI out with --no-default-features";
+        return Err(format!("the Web UI needs Node.js 20.19 or newer, with npm; {remedy}").into());
+    }
+    Ok(())
+}
+
 fn cargo(workspace: &Path, target_root: &Path) -> Result<Command> {
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .current_dir(workspace)
         .stderr(Stdio::inherit())
-        .args(["build", "--workspace", "--target-dir"])
+        .args(["build", "--workspace", "--locked", "--target-dir"])
         .arg(target_root);
     // These are meant for tenon's own code.
     cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
