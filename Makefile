@@ -23,7 +23,7 @@ OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"'
 build: plugins
 	cargo build --workspace
 
-plugins: wasm-target $(if $(P),,engine)
+plugins: wasm-target $(if $(P),,node engine)
 	cargo build $(WASM) $(PLUGINS)
 
 .PHONY: engine
@@ -35,7 +35,7 @@ engine: wasm-target
 demo: build
 	@tests/demo/run.sh $(TARGET)/debug/tenon
 
-test: build test-tools
+test: test-tools build
 	cargo test $(GUESTS) $(addprefix -p ,$(UNIT_TESTED)) --no-fail-fast
 	cargo test --workspace --no-fail-fast
 	npm --prefix web test
@@ -73,7 +73,7 @@ format:
 	npm --prefix web run format
 	cargo fmt --manifest-path plugins/engine/Cargo.toml
 
-release: wasm-target
+release: wasm-target node
 	cargo build --release --workspace --locked
 
 install: release
@@ -101,7 +101,13 @@ bench-guest: wasm-target
 
 wasm-target:
 	@command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }
-	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
+	@command -v $(firstword $(CC)) >/dev/null || { echo "A C compiler is missing: install build-essential, or run xcode-select --install" >&2; exit 1; }
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2 || \
+		{ echo "Rust's wasm32-wasip2 target is missing: install Rust from https://rustup.rs" >&2; exit 1; }
+
+.PHONY: node
+node:
+	@command -v npm >/dev/null || { echo "npm is missing: install Node.js 20.19 or newer from https://nodejs.org" >&2; exit 1; }
 
 test-tools:
 	@tests/install.sh tests

@@ -11,27 +11,30 @@ PATH=$tools/bin:$PATH
 tests() {
     system git git
     system python3 python3
+    has_venv || apt_install "Python's venv" python3-venv
     system shellcheck shellcheck
     system npm npm
     system chromium chromium
     system tmux tmux
-    pypi componentize-py componentize-py==0.25.1
+    from python pypi componentize-py componentize-py==0.25.1
     system ssh openssh-client
-    PATH=$PATH:/usr/sbin system sshd openssh-server
-    python_with e2b-python e2b==2.68.0
-    npm_package pyright-langserver pyright@1.1.414
+    system openssl openssl
+    system script bsdutils
+    sshd_without_its_service
+    from python python_with e2b-python e2b==2.68.0
+    from npm npm_package pyright-langserver pyright@1.1.414
     node_at_least 22
-    npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
-    npm_package conformance @modelcontextprotocol/conformance@0.1.16
-    pypi pytest pytest==8.4.2
-    pypi ruff ruff==0.17.8
-    pypi mypy mypy==2.5.0
-    npm_package componentize-qjs componentize-qjs@0.5.0
-    npm_package tsc typescript@7.1.2
-    node_with acp-node @agentclientprotocol/sdk@2.14.0 ajv@8.21.0 @types/node@20
-    python_over dsh-python-0.2 pydantic==2.14.4 deepseek-harness-sdk==0.2.1rc2
-    python_over dsh-python-0.1 pydantic==2.14.4 deepseek-harness-sdk==0.1.0rc7
-    wheels client-pip 'flit_core>=3.11,<5' pydantic==2.14.4
+    from npm npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
+    from npm npm_package conformance @modelcontextprotocol/conformance@0.1.16
+    from python pypi pytest pytest==8.4.2
+    from python pypi ruff ruff==0.17.8
+    from python pypi mypy mypy==2.5.0
+    from npm npm_package componentize-qjs componentize-qjs@0.5.0
+    from npm npm_package tsc typescript@7.1.2
+    from npm node_with acp-node @agentclientprotocol/sdk@2.14.0 ajv@8.21.0 @types/node@20
+    from python python_over dsh-python-0.2 pydantic==2.14.4 deepseek-harness-sdk==0.2.1rc2
+    from python python_over dsh-python-0.1 pydantic==2.14.4 deepseek-harness-sdk==0.1.0rc7
+    from python wheels client-pip 'flit_core>=3.11,<5' pydantic==2.14.4
 }
 
 peers() {
@@ -48,7 +51,10 @@ peers() {
 
 # system PROGRAM DEBIAN_PACKAGE
 system() {
-    command -v "$1" >/dev/null && return
+    command -v "$1" >/dev/null || apt_install "$@"
+}
+
+apt_install() {
     if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
         missing "$1" "install the package $2"
         return
@@ -56,6 +62,35 @@ system() {
     [ -n "${apt_is_fresh:-}" ] || apt-get update -qq
     apt_is_fresh=yes
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+}
+
+# The package would start a server on port 22, and again at each boot. The tests run their own, on loopback.
+sshd_without_its_service() {
+    if PATH=$PATH:/usr/sbin command -v sshd >/dev/null; then return; fi
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        missing sshd "install the package openssh-server"
+        return
+    fi
+    touch /etc/ssh/sshd_not_to_be_run
+    apt_install sshd openssh-server
+    update-rc.d ssh disable
+    for unit in ssh.service ssh.socket; do ! command -v systemctl >/dev/null || systemctl disable "$unit"; done
+    rm /etc/ssh/sshd_not_to_be_run
+}
+
+has_venv() {
+    python3 -c 'import ensurepip' 2>/dev/null
+}
+
+# from python|npm INSTALLER PROGRAM ...: leaves the program out if its installer cannot run
+from() {
+    if [ "$1" = python ] && ! has_venv; then
+        missing "$3" "install Python 3 with venv"
+    elif [ "$1" = npm ] && ! command -v npm >/dev/null; then
+        missing "$3" "install Node.js with npm"
+    else
+        "${@:2}"
+    fi
 }
 
 # pypi PROGRAM REQUIREMENT

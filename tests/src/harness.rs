@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -228,8 +229,21 @@ pub fn installed(program: &str) -> Option<PathBuf> {
     let found =
         std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(program)).find(|it| it.exists());
     if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{program} is missing");
-        eprintln!("skipped, as {program} is missing: run the tests with `make test`");
+        skip(&format!("{program} is missing; `make test` installs what it can"));
     }
     found
+}
+
+/// Names the test as skipped, past the harness's capture of its output. In CI it fails instead.
+pub fn skip(cause: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{cause}");
+    let _ = writeln!(std::io::stderr(), "skipped {}: {cause}", std::thread::current().name().unwrap_or("a test"));
+}
+
+/// Skips the rest of the test unless all these programs are [`installed`].
+#[macro_export]
+macro_rules! needs {
+    ($($program:expr),+) => {
+        $(let Some(_) = $crate::installed($program) else { return };)+
+    };
 }

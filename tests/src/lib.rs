@@ -23,7 +23,9 @@ use std::time::{Duration, Instant};
 
 pub use client::Client;
 pub use events::Events;
-pub use harness::{API_KEY, Tenon, binary, installed, plugin, refusing_url, repository, target_dir, unprivileged};
+pub use harness::{
+    API_KEY, Tenon, binary, installed, plugin, refusing_url, repository, skip, target_dir, unprivileged,
+};
 pub use model::{Gate, Model, Protocol, Reply, Request, Role};
 pub use process::{Output, Running};
 pub use puppet::Puppet;

@@ -70,11 +70,13 @@ fn rust_templates() {
 
 #[test]
 fn python_templates() {
+    tenon_tests::needs!("componentize-py");
     three_commands_make_a_tool_and_each_template_passes_its_test("python");
 }
 
 #[test]
 fn javascript_templates() {
+    tenon_tests::needs!("componentize-qjs");
     three_commands_make_a_tool_and_each_template_passes_its_test("js");
 }
 
@@ -113,6 +115,7 @@ fn the_tutorial_works_as_written() {
 
 #[test]
 fn dev_swaps_a_saved_change_into_the_running_turn_and_survives_a_broken_one() {
+    tenon_tests::needs!("componentize-qjs");
     let (broken, mended) = (Gate::new(), Gate::new());
     let greet = || Reply::call("greet", json!({"name": "Ada"}));
     let model = Model::with({

@@ -82,6 +82,7 @@ fn json_shows_events_as_they_happen_and_ctrl_c_ends_the_log_well() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_terminal_gets_progress_but_no_control_sequence_from_the_model_or_a_tool() {
+    tenon_tests::needs!("script");
     let hostile = "\x1b]0;title\x07\x1b[2J\u{9b}5m\u{202e}\x08";
     let model = Model::script([
         Reply::text(&format!("Let me{hostile} look"))

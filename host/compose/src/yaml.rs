@@ -23,6 +23,12 @@ const MAX_EXPANDED_BYTES: usize = 8 << 20;
 const VALUE_COST: usize = 16;
 /// What a `${VAR}` counts as, since it may be filled in later.
 const VARIABLE_COST: usize = 1024;
+/// Causes that the parser's own words do not name.
+const HINTS: [(&str, &str); 3] = [
+    ("\u{a0}", "; replace the no-break space here with a plain one"),
+    ("\t", "; indent with spaces, not tabs"),
+    ("```", "; remove the lines with ```"),
+];
 
 /// A value and where it starts. A mapping's value starts at its key.
 #[derive(Debug, Clone)]
@@ -59,9 +65,9 @@ impl Node {
         reader.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
             let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
             let cause = error.to_string().replacen(&format!(" at line {line} column {column}"), "", 1);
-            // It cannot be seen, and its fault often shows a line later.
-            let has_hard_space = text.lines().skip(line.saturating_sub(2)).take(2).any(|line| line.contains('\u{a0}'));
-            let hint = if has_hard_space { "; replace the no-break space here with a plain one" } else { "" };
+            // The fault often shows a line later.
+            let is_near = |mark| text.lines().skip(line.saturating_sub(2)).take(2).any(|line| line.contains(mark));
+            let hint = HINTS.iter().find(|(mark, _)| is_near(*mark)).map_or("", |(_, hint)| hint);
             Place { file: file.into(), line, column }.error(format!("invalid YAML: {cause}{hint}"))
         })
     }
@@ -142,29 +148,30 @@ fn too_deep() -> String {
 /// The line and column of the first bracket past the limit. `serde_yaml` scans the whole text before it gives anything,
 /// which takes time quadratic in the depth of brackets, so its scanner is asked first.
 fn too_deep_bracket(text: &str) -> Option<(usize, usize)> {
-    use unsafe_libyaml as scanner;
     // This few are quick however they nest.
     text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).nth(256)?;
-    let (mut parser, mut token) = (MaybeUninit::uninit(), MaybeUninit::<scanner::yaml_token_t>::uninit());
+    let (mut parser, mut token) = (MaybeUninit::uninit(), MaybeUninit::<unsafe_libyaml::yaml_token_t>::uninit());
     let (parser, token, mut depth, mut found) = (parser.as_mut_ptr(), token.as_mut_ptr(), 0usize, None);
     // SAFETY: each is initialized before it is read and deleted once, neither moves, and `text` outlives both.
     unsafe {
-        scanner::yaml_parser_initialize(parser).ok.then_some(())?;
-        scanner::yaml_parser_set_input_string(parser, text.as_ptr(), text.len() as u64);
-        while found.is_none() && scanner::yaml_parser_scan(parser, token).ok {
+        unsafe_libyaml::yaml_parser_initialize(parser).ok.then_some(())?;
+        unsafe_libyaml::yaml_parser_set_input_string(parser, text.as_ptr(), text.len() as u64);
+        while found.is_none() && unsafe_libyaml::yaml_parser_scan(parser, token).ok {
             let (kind, at) = ((*token).type_, (*token).start_mark);
-            scanner::yaml_token_delete(token);
+            unsafe_libyaml::yaml_token_delete(token);
             match kind {
-                scanner::YAML_FLOW_SEQUENCE_START_TOKEN | scanner::YAML_FLOW_MAPPING_START_TOKEN => depth += 1,
-                scanner::YAML_FLOW_SEQUENCE_END_TOKEN | scanner::YAML_FLOW_MAPPING_END_TOKEN => {
+                unsafe_libyaml::YAML_FLOW_SEQUENCE_START_TOKEN | unsafe_libyaml::YAML_FLOW_MAPPING_START_TOKEN => {
+                    depth += 1
+                }
+                unsafe_libyaml::YAML_FLOW_SEQUENCE_END_TOKEN | unsafe_libyaml::YAML_FLOW_MAPPING_END_TOKEN => {
                     depth = depth.saturating_sub(1);
                 }
-                scanner::YAML_STREAM_END_TOKEN | scanner::YAML_NO_TOKEN => break,
+                unsafe_libyaml::YAML_STREAM_END_TOKEN | unsafe_libyaml::YAML_NO_TOKEN => break,
                 _ => {}
             }
             found = (depth > MAX_DEPTH).then_some((at.line as usize + 1, at.column as usize + 1));
         }
-        scanner::yaml_parser_delete(parser);
+        unsafe_libyaml::yaml_parser_delete(parser);
     }
     found
 }

@@ -39,6 +39,7 @@ fn state(puppet: &mut Puppet) -> Value {
 
 #[test]
 fn without_configuration_the_plugin_is_never_called() {
+    tenon_tests::needs!("python3");
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     // With a grant that allows no file, any look at the configuration would be reported.
@@ -52,6 +53,7 @@ fn without_configuration_the_plugin_is_never_called() {
 
 #[test]
 fn all_pages_of_tools_are_offered_and_follow_a_change() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     configure(&puppet.tenon, json!({ "t": server(json!({ "disabledTools": ["freeze"] })) }), &[]);
     puppet.start(&[]);
@@ -76,6 +78,7 @@ fn all_pages_of_tools_are_offered_and_follow_a_change() {
 
 #[test]
 fn a_server_that_dies_or_hangs_fails_one_call_and_is_started_again() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     configure(&puppet.tenon, json!({ "t": server(json!({ "timeoutMs": 4000 })) }), &[]);
     let first = state(&mut puppet);
@@ -93,6 +96,7 @@ fn a_server_that_dies_or_hangs_fails_one_call_and_is_started_again() {
 
 #[test]
 fn servers_that_fail_at_their_start_hold_nothing_up() {
+    tenon_tests::needs!("python3");
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     let unreachable = json!({ "url": tenon_tests::refusing_url() });
@@ -121,6 +125,7 @@ fn servers_that_fail_at_their_start_hold_nothing_up() {
 
 #[test]
 fn a_known_server_is_not_waited_for_and_a_slow_new_one_can_be() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     let script = "while [ ! -e go ]; do sleep 0.05; done; rm go; exec python3 \"$0\"";
     let slow = json!({ "command": "sh", "args": ["-c", script, server(json!({}))["args"][0]], "timeoutMs": 600_000 });
@@ -137,6 +142,7 @@ fn a_known_server_is_not_waited_for_and_a_slow_new_one_can_be() {
 
 #[test]
 fn a_server_is_confined_as_its_entry_says_and_gets_only_the_variables_that_it_names() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::on(|model| Tenon::with_model(model).env("ITS_TOKEN", "t0ken").env("OTHER", "other"));
     let tight = server(json!({ "sandbox": { "network": false, "write": ["~/data"] } }));
     let env = json!({ "TOKEN": "${ITS_TOKEN}", "MODE": "${UNSET:-plain}", "PORT": 8080 });
@@ -175,6 +181,7 @@ fn a_server_is_confined_as_its_entry_says_and_gets_only_the_variables_that_it_na
 
 #[test]
 fn a_workspace_file_starts_nothing_until_exactly_its_text_is_trusted() {
+    tenon_tests::needs!("python3");
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     tenon.patch(&json!([patience()]).to_string());
@@ -206,6 +213,7 @@ fn a_workspace_file_starts_nothing_until_exactly_its_text_is_trusted() {
 
 #[test]
 fn files_work_as_people_save_them_and_a_faulty_entry_spoils_no_other() {
+    tenon_tests::needs!("python3");
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     let good = server(json!({ "type": "stdio", "includeTools": ["pid"], "autoApprove": [], "env": null }));
@@ -241,6 +249,7 @@ fn files_work_as_people_save_them_and_a_faulty_entry_spoils_no_other() {
 
 #[test]
 fn reload_applies_a_new_configuration_and_a_cancel_reaches_the_server() {
+    tenon_tests::needs!("python3");
     let call = |name| Reply::call(name, json!({}));
     let model = Model::script([call("mcp__a__ignore"), call("mcp__a__pid"), Reply::text("1"), Reply::text("2")]);
     let tenon = Tenon::with_model(&model);
@@ -266,6 +275,7 @@ fn reload_applies_a_new_configuration_and_a_cancel_reaches_the_server() {
 
 #[test]
 fn a_session_that_must_not_change_things_has_only_the_read_only_tools_unasked() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     configure(
         &puppet.tenon,
@@ -286,6 +296,7 @@ fn a_session_that_must_not_change_things_has_only_the_read_only_tools_unasked() 
 
 #[test]
 fn a_clients_servers_are_for_one_session_and_stay_out_of_its_log() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     let servers = json!({ "mine": { "t": server(json!({ "env": { "KEY": "s3cret$${X}" } })) }, "bad": { "t": {} } });
     puppet.tenon.patch(&json!([patience(), client(json!({ "servers": servers }))]).to_string());
@@ -298,6 +309,7 @@ fn a_clients_servers_are_for_one_session_and_stay_out_of_its_log() {
 
 #[test]
 fn a_form_goes_to_the_user_and_the_time_limit_waits_for_them() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     let answers = json!([{ ".age": "41", ".kind": "cat", "confirm": "Send" }]);
     configure(
@@ -317,6 +329,7 @@ fn a_form_goes_to_the_user_and_the_time_limit_waits_for_them() {
 
 #[test]
 fn over_http_a_forgotten_session_is_made_anew_and_a_call_is_never_sent_twice() {
+    tenon_tests::needs!("python3");
     let sessions = AtomicU32::new(0);
     let site = Model::with(move |request| {
         let reply = |result: Value| {
@@ -359,6 +372,7 @@ fn over_http_a_forgotten_session_is_made_anew_and_a_call_is_never_sent_twice() {
 
 #[test]
 fn a_preset_hides_a_servers_tools_and_the_list_of_skills_too() {
+    tenon_tests::needs!("python3");
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     configure(&tenon, json!({ "t": server(json!({})) }), &[]);
@@ -372,6 +386,7 @@ fn a_preset_hides_a_servers_tools_and_the_list_of_skills_too() {
 
 #[test]
 fn a_subagent_has_its_parents_servers_and_plan_mode_and_cannot_reach_the_user() {
+    tenon_tests::needs!("python3");
     let mut puppet = Puppet::new();
     let user = client(json!({ "servers": { "s": { "t": server(json!({})) } }, "answers": [{ "plan": "Approve" }] }));
     puppet.tenon.patch(

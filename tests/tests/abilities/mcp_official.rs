@@ -1,22 +1,11 @@
 //! The MCP client, against the protocol's own reference server and conformance suite. `tests/install.sh` adds both.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use tenon_tests::{Model, Puppet, Reply, Running, Tenon, Value, json};
+use tenon_tests::{Model, Puppet, Reply, Running, Tenon, Value, installed, json};
 
 use crate::client;
 use crate::mcp::configure;
-
-fn program(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|path| path.is_file());
-    assert!(found.is_some() || std::env::var_os("CI").is_none(), "{name} is missing");
-    found.or_else(|| {
-        eprintln!("skipped: {name} is not in PATH; `make test` installs it");
-        None
-    })
-}
 
 fn use_everything(entry: Value) {
     let mut puppet = Puppet::new();
@@ -49,14 +38,14 @@ fn use_everything(entry: Value) {
 
 #[test]
 fn the_reference_server_works_over_stdio() {
-    if let Some(server) = program("mcp-server-everything") {
+    if let Some(server) = installed("mcp-server-everything") {
         use_everything(json!({ "command": server, "args": ["stdio"] }));
     }
 }
 
 #[test]
 fn the_reference_server_works_over_http() {
-    let Some(server) = program("mcp-server-everything") else { return };
+    let Some(server) = installed("mcp-server-everything") else { return };
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let running = Running::start(Command::new(server).arg("streamableHttp").env("PORT", port.to_string()));
     running.wait_for("listening");
@@ -66,7 +55,7 @@ fn the_reference_server_works_over_http() {
 /// The suite starts a server and runs a command with its URL. All other scenarios for clients are about OAuth.
 #[test]
 fn the_conformance_scenarios_pass() {
-    let Some(suite) = program("conformance") else { return };
+    let Some(suite) = installed("conformance") else { return };
     for (scenario, call) in [
         ("initialize", None),
         ("tools_call", Some(("add_numbers", json!({ "a": 1, "b": 2 })))),

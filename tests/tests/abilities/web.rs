@@ -47,7 +47,7 @@ fn a_private_address_is_refused_in_any_spelling_and_after_a_redirect() {
 fn a_public_looking_name_is_refused_once_it_resolves_to_a_private_address() {
     let unshare = ["unshare", "--map-root-user", "--mount"];
     if !Command::new(unshare[0]).args(&unshare[1..]).arg("true").status().is_ok_and(|status| status.success()) {
-        return eprintln!("skipped: this machine has no user namespaces");
+        return tenon_tests::skip("this machine has no user namespaces");
     }
     let private = Model::with(|_| page("text/plain", "secret"));
     let url = format!("http://docs.example.test:{}/", private.port());

@@ -10,6 +10,7 @@ fn counting() -> Model {
 
 #[test]
 fn the_first_run_asks_for_a_provider_and_goes_on_to_the_chat() {
+    tenon_tests::needs!("tmux");
     let model = Model::with(|request| match request.path.ends_with("/models") {
         true => Reply::status(200, r#"{"data": [{"id": "tiny"}]}"#),
         false => Reply::text("Hello from tiny"),
@@ -31,6 +32,7 @@ fn the_first_run_asks_for_a_provider_and_goes_on_to_the_chat() {
 
 #[test]
 fn the_model_and_the_permission_are_picked_and_outlast_a_new_session() {
+    tenon_tests::needs!("tmux");
     let model = counting();
     let tenon = Tenon::new();
     let route =
@@ -50,6 +52,7 @@ fn the_model_and_the_permission_are_picked_and_outlast_a_new_session() {
 
 #[test]
 fn shared_commands_are_listed_and_run_and_other_slashes_are_messages() {
+    tenon_tests::needs!("tmux");
     let model = counting();
     let tenon = Tenon::with_model(&model);
     let pane = Pane::chat(&tenon, "--session one");
@@ -66,6 +69,7 @@ fn shared_commands_are_listed_and_run_and_other_slashes_are_messages() {
 
 #[test]
 fn drafts_have_lines_files_commands_and_a_history_that_goes_with_its_session() {
+    tenon_tests::needs!("tmux");
     let model = counting();
     let tenon = Tenon::with_model(&model);
     tenon.write("src/deep/widget.rs", "");
@@ -89,6 +93,7 @@ fn drafts_have_lines_files_commands_and_a_history_that_goes_with_its_session() {
 
 #[test]
 fn rewind_puts_files_back_and_returns_the_message_to_the_draft() {
+    tenon_tests::needs!("tmux");
     let write = Reply::call("write", json!({"file_path": "new.txt", "content": "made\n"}));
     let model = Model::script([Reply::text("Hello"), write, Reply::text("Written"), Reply::text("Fresh")]);
     let tenon = Tenon::with_model(&model);
@@ -102,6 +107,7 @@ fn rewind_puts_files_back_and_returns_the_message_to_the_draft() {
 
 #[test]
 fn a_session_of_5000_messages_resumes_at_its_end() {
+    tenon_tests::needs!("tmux");
     let model = counting();
     let tenon = Tenon::with_model(&model);
     let mut events = Vec::new();
@@ -135,6 +141,7 @@ fn a_session_of_5000_messages_resumes_at_its_end() {
 
 #[test]
 fn a_named_image_goes_with_the_message() {
+    tenon_tests::needs!("tmux");
     let model = counting();
     let tenon = Tenon::new();
     let route =

@@ -6,6 +6,7 @@ use crate::pane::{IDLE, Pane};
 
 #[test]
 fn keys_and_signals_end_the_turn_and_restore_the_terminal() {
+    tenon_tests::needs!("tmux");
     let never = Gate::new();
     let model = Model::with(move |_| Reply::deltas(["Half", " said"]).stall_after(2, &never));
     let tenon = Tenon::with_model(&model);
@@ -25,6 +26,7 @@ fn keys_and_signals_end_the_turn_and_restore_the_terminal() {
 
 #[test]
 fn a_chat_that_traps_restores_the_terminal() {
+    tenon_tests::needs!("tmux");
     let model = Model::script([Reply::deltas(["x".repeat(4 << 20)])]);
     let tenon = Tenon::with_model(&model);
     tenon.patch("- {id: chat, limits: {memoryMiB: 4}}");
@@ -34,6 +36,7 @@ fn a_chat_that_traps_restores_the_terminal() {
 
 #[test]
 fn closing_the_terminal_ends_the_turn() {
+    tenon_tests::needs!("tmux");
     let never = Gate::new();
     let model = Model::script([Reply::deltas(["Half", " said"]).stall_after(2, &never)]);
     let tenon = Tenon::with_model(&model);
@@ -45,6 +48,7 @@ fn closing_the_terminal_ends_the_turn() {
 
 #[test]
 fn ctrl_z_gives_the_shell_its_terminal_and_fg_brings_the_draft_back() {
+    tenon_tests::needs!("tmux");
     let model = Model::script([Reply::text("Back again")]);
     let tenon = Tenon::with_model(&model);
     let pane = Pane::chat(&tenon, "");
@@ -56,6 +60,7 @@ fn ctrl_z_gives_the_shell_its_terminal_and_fg_brings_the_draft_back() {
 
 #[test]
 fn no_color_leaves_out_colours() {
+    tenon_tests::needs!("tmux");
     let model = Model::script([Reply::text("`code` and **bold**\n```rust\nfn a() {}\n```")]);
     let tenon = Tenon::with_model(&model).env("NO_COLOR", "1");
     let pane = Pane::chat(&tenon, "");
@@ -65,6 +70,7 @@ fn no_color_leaves_out_colours() {
 
 #[test]
 fn without_a_screen_each_line_is_a_message() {
+    tenon_tests::needs!("tmux");
     let model = Model::with(|_| Reply::text("Plain \x1b[31manswer"));
     let tenon = Tenon::with_model(&model);
     tenon.run(&[]).exits(2).says("tenon run -");

@@ -7,6 +7,7 @@ use crate::pane::{IDLE, Pane};
 
 #[test]
 fn a_task_with_an_approval_a_steer_a_stop_and_a_resume() {
+    tenon_tests::needs!("tmux");
     let (first, never) = (Gate::new(), Gate::new());
     let edit = json!({"file_path": "问候.txt", "old_string": "hello", "new_string": "你好"});
     let model = Model::script([
@@ -51,6 +52,7 @@ fn a_task_with_an_approval_a_steer_a_stop_and_a_resume() {
 
 #[test]
 fn words_typed_at_an_approval_refuse_it_and_reach_the_model() {
+    tenon_tests::needs!("tmux");
     let model = Model::script([escalated("touch ../one"), Reply::text("Understood"), escalated("touch ../two")]);
     let tenon = Tenon::with_model(&model);
     let pane = Pane::chat(&tenon, "");
@@ -62,6 +64,7 @@ fn words_typed_at_an_approval_refuse_it_and_reach_the_model() {
 
 #[test]
 fn questions_are_answered_by_number_by_marks_and_in_words() {
+    tenon_tests::needs!("tmux");
     let options = json!([{"label": "Red"}, {"label": "Green"}, {"label": "Blue"}]);
     let questions = json!([
         {"id": "one", "question": "Which one?", "options": options},
@@ -82,6 +85,7 @@ fn questions_are_answered_by_number_by_marks_and_in_words() {
 
 #[test]
 fn tab_holds_a_message_for_the_next_turn() {
+    tenon_tests::needs!("tmux");
     let gate = Gate::new();
     let step = Reply::call("glob", json!({"pattern": "*"})).hold(&gate);
     let model = Model::script([step, Reply::text("First done"), Reply::text("Second done")]);
@@ -99,6 +103,7 @@ fn tab_holds_a_message_for_the_next_turn() {
 
 #[test]
 fn sequences_from_the_model_a_tool_or_a_file_name_do_not_reach_the_terminal() {
+    tenon_tests::needs!("tmux");
     let evil = "\x1b]2;owned\x07\x1b]52;c;aGk=\x07\x1b[?1049h\u{9b}31m\x1bc\u{202e}\r\x08";
     let mut deltas = Vec::from_iter(evil.chars().map(String::from));
     deltas.push("&#27;]2;owned&#7; [link](&#27;c)\n```\n\x1b[2J\n```\nthe end".into());
@@ -129,6 +134,7 @@ fn sequences_from_the_model_a_tool_or_a_file_name_do_not_reach_the_terminal() {
 
 #[test]
 fn a_long_reply_leaves_each_line_once_in_the_scrollback() {
+    tenon_tests::needs!("tmux");
     let lines = Vec::from_iter((0..900).map(|number| match number {
         300 | 600 => "```\n".into(),
         _ => format!("line {number} {}.\n", "wide ".repeat(if number > 300 && number < 310 { 30 } else { 2 })),
@@ -145,6 +151,7 @@ fn a_long_reply_leaves_each_line_once_in_the_scrollback() {
 
 #[test]
 fn a_swap_of_the_chat_keeps_the_reply_the_draft_and_a_waiting_approval() {
+    tenon_tests::needs!("tmux");
     let gate = Gate::new();
     let lines = Vec::from_iter((0..60).map(|number| format!("- point {number}.\n")));
     let model = Model::script([
@@ -190,6 +197,7 @@ fn a_swap_of_the_chat_keeps_the_reply_the_draft_and_a_waiting_approval() {
 
 #[test]
 fn a_failed_turn_and_a_warning_from_the_host_are_printed_above_the_draft() {
+    tenon_tests::needs!("tmux");
     let model = Model::script([Reply::error(400, "no such luck"), Reply::text("Better")]);
     let tenon = Tenon::with_model(&model);
     let pane = Pane::chat(&tenon, "");
@@ -203,6 +211,7 @@ fn a_failed_turn_and_a_warning_from_the_host_are_printed_above_the_draft() {
 
 #[test]
 fn an_enter_that_was_meant_for_the_draft_approves_nothing() {
+    tenon_tests::needs!("tmux");
     let gate = Gate::new();
     let model = Model::script([escalated("touch ../made").hold(&gate), Reply::text("As you wish")]);
     let tenon = Tenon::with_model(&model);
@@ -216,6 +225,7 @@ fn an_enter_that_was_meant_for_the_draft_approves_nothing() {
 
 #[test]
 fn a_plan_is_reviewed_and_the_todos_stay_in_view() {
+    tenon_tests::needs!("tmux");
     let todos = json!([{"content": "Measure", "status": "completed"}, {"content": "Cut", "status": "in_progress"}]);
     let model = Model::script([
         Reply::call("exit_plan_mode", json!({"plan": "# The plan\n\n1. Measure **twice**\n2. Cut"})),
@@ -231,6 +241,7 @@ fn a_plan_is_reviewed_and_the_todos_stay_in_view() {
 
 #[test]
 fn a_background_subagent_is_in_view_until_esc_stops_it() {
+    tenon_tests::needs!("tmux");
     let never = Gate::new();
     let held = never.clone();
     let task = json!({"description": "Count sheep", "prompt": "child task", "run_in_background": true});

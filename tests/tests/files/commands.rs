@@ -64,6 +64,7 @@ fn a_timeout_and_a_kill_end_the_whole_tree(agent: &mut Agent) {
 }
 
 fn a_terminal_drives_a_repl_and_interrupts_it(agent: &mut Agent) {
+    tenon_tests::needs!("python3");
     agent.patch(json!({"id": "tool-terminal", "disabled": false}));
     let typed = |text: &str| json!({"sessionId": "terminal-1", "text": text});
     agent.expect("terminal_open", json!({"type": "shell"}), "terminal-1");

@@ -30,7 +30,7 @@ impl Agent {
 
     /// With a real sshd, which has keys and a home of its own.
     pub fn ssh() -> Option<Self> {
-        let (sshd, machine) = (installed("sshd")?, Tenon::new());
+        let (sshd, machine) = (installed("python3").and(installed("sshd"))?, Tenon::new());
         let root = machine.root().display().to_string();
         for key in ["host", "client"] {
             let mut keygen = Command::new("ssh-keygen");

@@ -150,6 +150,7 @@ fn each_providers_overflow_leads_to_a_summary() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_terminal_counts_the_wait_down() {
+    tenon_tests::needs!("script");
     let model = Model::script([Reply::error(429, "Slow down").header("retry-after", "59")]);
     let tenon = on(&model, Protocol::Chat);
     let mut running = crate::on_terminal(&tenon, "run go");

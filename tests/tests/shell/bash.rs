@@ -23,6 +23,7 @@ fn a_result_has_both_streams_and_the_status() {
 
 #[test]
 fn nothing_waits_for_a_person() {
+    tenon_tests::needs!("git");
     let mut puppet = Puppet::on(|model| Tenon::with_model(model).env("EDITOR", "vi").env("PAGER", "less"));
     puppet.succeeds("git init -q; touch a; git add a");
     assert_has(&puppet.fails("git -c user.name=n -c user.email=n@example.com commit"), "empty commit message");

@@ -53,6 +53,7 @@ fn writes_stay_in_the_workspace_and_temp(name: &str) {
 
 #[test]
 fn an_empty_workspace_stays_empty_for_a_clone_and_keeps_no_settings_of_a_command() {
+    tenon_tests::needs!("git");
     let mut puppet = patched(&[tier("namespaces")]);
     let planted = puppet.succeeds("mkdir .tenon && echo x > .tenon/patch.yml");
     assert_has(&planted, ".tenon.refused");
@@ -67,6 +68,7 @@ fn an_empty_workspace_stays_empty_for_a_clone_and_keeps_no_settings_of_a_command
 }
 
 fn what_would_run_outside_is_protected(name: &str) {
+    tenon_tests::needs!("git");
     let mut puppet = patched(&[tier(name)]);
     puppet.succeeds("git init -q");
     // The user's own git replaces the file, which takes a mount on it away.
@@ -180,6 +182,7 @@ fn python(code: &str) -> String {
 }
 
 fn the_network_needs_permission(name: &str) {
+    tenon_tests::needs!("python3");
     let server = Model::with(|_| Reply::status(200, "hello"));
     let connect = |port| python(&format!("create_connection((\"127.0.0.1\", {port}))"));
     let mut puppet = patched(&[tier(name)]);
@@ -198,6 +201,7 @@ fn the_network_needs_permission(name: &str) {
 }
 
 fn unix_sockets_outside_are_out_of_reach(name: &str) {
+    tenon_tests::needs!("python3");
     let mut puppet = patched(&[tier(name)]);
     let unique = puppet.tenon.root().display().to_string();
     let _listeners = [
@@ -233,6 +237,7 @@ fn read_only_writes_nothing(name: &str) {
 }
 
 fn ordinary_work_needs_no_approval(name: &str) {
+    tenon_tests::needs!("git", "npm", "pytest");
     let real_home = std::env::home_dir().unwrap();
     let rustup = std::env::var_os("RUSTUP_HOME").unwrap_or(real_home.join(".rustup").into());
     let mut puppet = Puppet::on(|model| unprivileged(model).env("RUSTUP_HOME", rustup));

@@ -18,6 +18,7 @@ fn opened(tier_name: &str) -> Puppet {
 
 #[test]
 fn a_python_repl_is_driven_and_interrupted() {
+    tenon_tests::needs!("python3");
     for tier in ["namespaces", "landlock"] {
         let mut puppet = opened(tier);
         puppet.call("terminal_send", typed("python3 -q"));

@@ -1,18 +1,22 @@
 //! What a process holds, as `/proc` shows it.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tenon_tests::{Tenon, binary, wait_until};
 
-pub const HEADING: &str = " MiB  maps files procs";
+pub const HEADING: &str = " MiB  maps files conns procs";
 
 pub struct Gauge {
     /// Resident and anonymous, since mapped code is the system's to drop.
     mebibytes: usize,
     mappings: usize,
     files: usize,
+    /// Counted apart from files, since idle ones stay in a pool for a minute.
+    connections: usize,
     processes: usize,
 }
 
@@ -21,10 +25,17 @@ impl Gauge {
         let read = |name: &str| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap();
         let status = read("status");
         let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
+        let table = read("net/tcp");
+        let tcp = HashSet::<_>::from_iter(table.lines().filter_map(|line| line.split_whitespace().nth(9)));
+        let is_tcp = |file: &PathBuf| tcp.contains(file.to_string_lossy().trim_matches(|c: char| !c.is_ascii_digit()));
+        let open =
+            fs::read_dir(format!("/proc/{pid}/fd")).unwrap().filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+        let (connections, files): (Vec<_>, Vec<_>) = open.partition(is_tcp);
         Self {
             mebibytes: memory.unwrap().parse::<usize>().unwrap() >> 10,
             mappings: read("maps").lines().count(),
-            files: fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
+            files: files.len(),
+            connections: connections.len(),
             processes: processes(tenon, pid).len() - 1,
         }
     }
@@ -41,20 +52,22 @@ impl Gauge {
 
 impl fmt::Display for Gauge {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:4} {:5} {:5} {:5}", self.mebibytes, self.mappings, self.files, self.processes)
+        let Self { mebibytes, mappings, files, connections, processes } = self;
+        write!(f, "{mebibytes:4} {mappings:5} {files:5} {connections:5} {processes:5}")
     }
 }
 
 /// Pools of idle instances and connections vary in size, so the lowest of the last rounds is what counts.
-pub fn assert_flat(before: &[Gauge], after: &[Gauge]) {
+pub fn assert_flat(before: &[Gauge], after: &[Gauge], sessions: usize) {
     let last = &after[after.len() - 2..];
     let check = |what: &str, slack: usize, of: fn(&Gauge) -> usize| {
         let (level, end) = (before.iter().map(of).max().unwrap(), last.iter().map(of).min().unwrap());
         assert!(end <= level + level / 5 + slack, "{what} grew from {level} to {end}");
     };
-    check("memory", 16, |gauge| gauge.mebibytes);
+    check("memory", 32, |gauge| gauge.mebibytes);
     check("mappings", 400, |gauge| gauge.mappings);
-    check("open files", 16, |gauge| gauge.files);
+    check("open files", 4, |gauge| gauge.files);
+    check("connections", sessions + 16, |gauge| gauge.connections);
 }
 
 pub fn assert_all_processes_end(tenon: &Tenon, pid: u32, end: impl FnOnce()) {

@@ -87,7 +87,7 @@ fn soak(plan: Plan) {
     gauge::assert_all_processes_end(&tenon, crowd.pid(), || crowd.end(None));
     assert_eq!(model.refusals(), [""; 0], "the model was sent a malformed history");
     audit::logs(&tenon, &crowd.heard);
-    gauge::assert_flat(&levels[..LEVEL_ROUNDS], &levels[LEVEL_ROUNDS..]);
+    gauge::assert_flat(&levels[..LEVEL_ROUNDS], &levels[LEVEL_ROUNDS..], plan.sessions);
 }
 
 /// Takes each row through two other files and back to the shipped plugin, evenly over this time.

@@ -185,3 +185,9 @@ fn config_is_held_to_the_schema_with_its_line_and_the_accepted_form() {
         assert!(error.starts_with(start) && error.ends_with(end) && !error.contains("Oslo"), "{error}");
     }
 }
+
+#[test]
+fn a_tab_or_a_code_fence_is_named() {
+    assert!(Setup::with_patch("- id: front\n\tdisabled: true\n").error().ends_with("indent with spaces, not tabs"));
+    assert!(Setup::with_patch("```yaml\n- id: front\n```\n").error().ends_with("remove the lines with ```"));
+}
