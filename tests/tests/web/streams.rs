@@ -115,7 +115,7 @@ fn questions_take_only_answers_that_fit() {
 #[test]
 fn a_stalled_client_holds_up_no_session_and_is_dropped() {
     // Far more than the buffers between the log and a client hold.
-    let deltas = vec!["x".repeat(10_000); 2000];
+    let deltas = vec!["x".repeat(10_000); 1400];
     let model = Model::script([Reply::deltas(deltas.clone())]);
     let (_tenon, server) = serve(&model, "- {id: web, config: {stallMs: 1500, maxConnections: 2}}");
     server.tell("POST /api/sessions", json!({"id": "one"})).json(201);

@@ -49,7 +49,9 @@ impl Guest {
 impl streams::Host for Guest {
     async fn pipe(&mut self) -> wasmtime::Result<(Resource<Writer>, Resource<Reader>)> {
         let (writer, far) = Writer::pipe();
-        Ok((self.give(writer)?, self.give(Reader::from_io(far))?))
+        // A server has one for each client, mostly idle, and reading from it takes no system call.
+        let pieces = tokio_util::io::ReaderStream::new(far).map(|piece| Ok(piece?));
+        Ok((self.give(writer)?, self.give(Reader::new(pieces))?))
     }
 
     async fn channel(&mut self) -> wasmtime::Result<(Resource<Sender>, Resource<Receiver>)> {
