@@ -206,3 +206,11 @@ fn the_environments_proxy_is_used() {
     turn(&tenon.env("HTTP_PROXY", proxy.origin()), &[]).success();
     assert_eq!(proxy.request(0).path, "http://model.test/v1/chat/completions");
 }
+
+#[test]
+fn a_list_in_json_names_the_route_that_is_wrong() {
+    let tenon = Tenon::new();
+    tenon.settings("model: local/m\nproviders: { local: { api: openai-completions, models: [{ id: m }] } }");
+    let listed = tenon.run(&["models", "--json"]).success();
+    assert!(listed.stderr.contains("local") && listed.stderr.contains("baseURL"), "{listed}");
+}

@@ -82,14 +82,14 @@ fn list_models(route: Option<&str>, as_json: bool) -> Result<()> {
     let name = |model: &ModelInfo| format!("{}/{}", model.config.provider, model.config.model);
     let default = models::resolve(&CallConfig::named(""));
     let is_default = |model: &ModelInfo| default.as_ref().is_ok_and(|default| name(default) == name(model));
+    match (route, &default) {
+        (None, Err(error)) if found.is_empty() && !as_json => return Err(error.clone()),
+        (None, Err(error)) => tenon_sdk::warn(format!("there is no default model: {error}")),
+        _ => {}
+    }
     if as_json {
         let object = |model: &ModelInfo| json!({ "name": name(model), "contextWindow": model.context_window, "images": model.accepts_images, "default": is_default(model) });
         return output::json(&Value::from_iter(found.iter().map(object)));
-    }
-    match (route, &default) {
-        (None, Err(error)) if found.is_empty() => return Err(error.clone()),
-        (None, Err(error)) => tenon_sdk::warn(format!("there is no default model: {error}")),
-        _ => {}
     }
     let row = |model: &ModelInfo| {
         let notes = [(is_default(model), "default"), (model.accepts_images, "images")];
