@@ -64,21 +64,22 @@ fn stop_on_signal(
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = tenon_os::terminal::size().map(|_| signal(SignalKind::hangup())).transpose()?;
-    let mut next = async move || {
+    let mut next = async move |is_first: bool| {
         // Under `nohup` there is no terminal to lose, and the signal stays ignored.
         let hung_up = async { hang_up.as_mut()?.recv().await };
         tokio::select! {
             _ = interrupt.recv() => ("user", INTERRUPTED),
             _ = terminate.recv() => ("disposed", 0),
-            Some(()) = hung_up => ("disposed", 0),
+            // A terminal that closes hangs up twice, through the shell and by itself, which is no insistence.
+            Some(()) = hung_up, if is_first => ("disposed", 0),
         }
     };
     Ok(async move {
-        let (cause, code) = next().await;
+        let (cause, code) = next(true).await;
         let _ = signalled.set(code);
         let Some(kernel) = started.get() else { crate::exit(code) };
         kernel.interrupt(cause);
-        let _ = tokio::time::timeout(CLEAN_UP_TIME, next()).await;
+        let _ = tokio::time::timeout(CLEAN_UP_TIME, next(false)).await;
         crate::exit(INTERRUPTED)
     })
 }
