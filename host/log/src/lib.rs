@@ -18,6 +18,7 @@ mod fold;
 mod frame;
 mod history;
 mod info;
+mod live;
 mod message;
 mod run;
 mod search;

@@ -1,15 +1,14 @@
 //! The sessions of one home.
 
-use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::event::now;
 use crate::frame::{Batch, scan};
+use crate::live::{Claim, Hold, Live};
 use crate::search::Index;
 use crate::session::ATTACHMENTS;
 use crate::state::State;
@@ -24,9 +23,7 @@ pub struct Sessions(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub writer: Arc<Writer>,
     pub index: Index,
-    live: Mutex<HashMap<String, Weak<Session>>>,
-    /// Two callers who open the same session must get the same one, not a conflict.
-    opening: tokio::sync::Mutex<()>,
+    live: Arc<Live>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -89,8 +86,7 @@ impl Sessions {
 
     /// `index` is the file for the search index, which can be rebuilt from the store at any time.
     pub fn with_store(store: Arc<dyn Store>, index: &Path) -> Self {
-        let (live, opening) = Default::default();
-        Self(Arc::new(Shared { writer: Writer::new(store), index: Index::new(index), live, opening }))
+        Self(Arc::new(Shared { writer: Writer::new(store), index: Index::new(index), live: Arc::default() }))
     }
 
     pub(crate) fn store(&self) -> &dyn Store {
@@ -125,15 +121,23 @@ impl Sessions {
         if let Some(seed) = seed {
             return self.fork(info, seed).await;
         }
+        info.check()?;
+        let hold = self.hold_new(&info.id).await?;
         self.blocking(move |sessions| {
-            info.check()?;
             if info.extra.as_ref().is_some_and(|extra| extra["ephemeral"] == true) {
-                return sessions.enter_ephemeral(info);
+                return sessions.enter_ephemeral(info, hold);
             }
             let lease = if is_named { sessions.claim(&info.id)? } else { sessions.store().lease(&info.id)? };
-            sessions.enter(info, State::default(), lease)
+            sessions.enter(info, State::default(), lease, hold)
         })
         .await
+    }
+
+    pub(crate) async fn hold_new(&self, id: &str) -> Result<Hold> {
+        match self.0.live.claim(id).await {
+            Claim::Live(_) => Err(Error::taken(id)),
+            Claim::Free(hold) => Ok(hold),
+        }
     }
 
     /// The lease on an id that is not taken.
@@ -154,6 +158,7 @@ impl Sessions {
             info.cwd = source.info().cwd.clone();
         }
         info.check()?;
+        let hold = self.hold_new(&info.id).await?;
         self.blocking(move |sessions| {
             let (store, lease) = (sessions.store(), sessions.claim(&info.id)?);
             let (mut batch, mut state) = (Batch::new(info.clone(), 0), State::default());
@@ -166,7 +171,7 @@ impl Sessions {
             }
             state.checkpoint(&mut batch);
             sessions.insert(batch)?;
-            sessions.enter(info, state, lease)
+            sessions.enter(info, state, lease, hold)
         })
         .await
     }
@@ -180,22 +185,22 @@ impl Sessions {
 
     /// Makes a stored session live and closes whatever a crash left open, or returns the one that is live here.
     pub async fn open(&self, id: &str) -> Result<Arc<Session>> {
-        let _opening = self.0.opening.lock().await;
-        if let Some(session) = self.live(id) {
-            return Ok(session);
-        }
+        let hold = match self.0.live.claim(id).await {
+            Claim::Live(session) => return Ok(session),
+            Claim::Free(hold) => hold,
+        };
         let id = id.to_owned();
         self.blocking(move |sessions| {
             let lease = sessions.store().lease(&id)?;
             let (info, state) = sessions.load(&id)?;
-            sessions.enter(info, state, lease)
+            sessions.enter(info, state, lease, hold)
         })
         .await
     }
 
     /// A session to read, which another process may have. A live one is returned as it is.
     pub async fn inspect(&self, id: &str) -> Result<Arc<Session>> {
-        if let Some(session) = self.live(id) {
+        if let Some(session) = self.0.live.get(id) {
             return Ok(session);
         }
         let id = id.to_owned();
@@ -214,30 +219,23 @@ impl Sessions {
         Ok((info, State::load(self.store(), id, events)?))
     }
 
-    fn enter(&self, info: Info, state: State, lease: Lease) -> Result<Arc<Session>> {
-        self.make_live(Session::new(info, state, Some(lease), self.0.writer.clone()))
+    fn enter(&self, info: Info, state: State, lease: Lease, hold: Hold) -> Result<Arc<Session>> {
+        // A tuple drops in order, so whoever waits for the id finds the lease free.
+        self.make_live(Session::new(info, state, Some(Box::new((lease, hold))), self.0.writer.clone()))
     }
 
-    fn enter_ephemeral(&self, info: Info) -> Result<Arc<Session>> {
-        if self.live(&info.id).is_some() || find(self.store(), &info.id)?.is_some() {
+    fn enter_ephemeral(&self, info: Info, hold: Hold) -> Result<Arc<Session>> {
+        if find(self.store(), &info.id)?.is_some() {
             return Err(Error::taken(&info.id));
         }
         let writer = Writer::new(Arc::new(SqliteStore::in_memory()));
-        self.make_live(Session::new(info, State::default(), Some(Box::new(())), writer))
+        self.make_live(Session::new(info, State::default(), Some(Box::new(hold)), writer))
     }
 
     fn make_live(&self, session: Arc<Session>) -> Result<Arc<Session>> {
         session.resume()?;
-        let mut live = self.0.live.lock();
-        if live.len() == live.capacity() {
-            live.retain(|_, session| session.strong_count() > 0);
-        }
-        live.insert(session.id().into(), Arc::downgrade(&session));
+        self.0.live.enter(&session);
         Ok(session)
-    }
-
-    fn live(&self, id: &str) -> Option<Arc<Session>> {
-        self.0.live.lock().get(id)?.upgrade().filter(|session| session.is_live())
     }
 
     /// At most `max` sessions from position `start`, the most recently active first.
@@ -247,26 +245,30 @@ impl Sessions {
     }
 
     pub(crate) fn summary(&self, Listing { id, header, title, updated_at, events }: Listing) -> Summary {
-        let live = self.live(&id).is_some();
+        let live = self.0.live.get(&id).is_some();
         let info = Info { id, ..serde_json::from_str(&header).unwrap_or_default() };
         Summary { info, title, updated_at, events, live }
     }
 
     /// Removes a session with its attachments, values and index entries. Forks have their own copies.
-    pub async fn delete(&self, id: &str) -> Result<Info> {
-        // It may be closed already, and have no stored event.
-        let known = self.0.live.lock().get(id).and_then(Weak::upgrade);
-        if let Some(session) = known.as_ref().filter(|session| session.is_live()) {
-            // What cannot be stored need not be.
-            let _ = session.close().await;
-        }
+    /// `known` is the header of a session that was just closed, and may have stored values but no event.
+    pub async fn delete(&self, id: &str, mut known: Option<Info>) -> Result<Info> {
+        let hold = loop {
+            match self.0.live.claim(id).await {
+                Claim::Live(session) => {
+                    known = Some(session.info().clone());
+                    // What cannot be stored need not be.
+                    let _ = session.close().await;
+                }
+                Claim::Free(hold) => break hold,
+            }
+        };
         let id = id.to_owned();
         self.blocking(move |sessions| {
-            let _lease = sessions.store().lease(&id)?;
+            let _held = (sessions.store().lease(&id)?, hold);
             let stored = find(sessions.store(), &id)?.map(|listing| sessions.summary(listing).info);
-            let info = stored.or(known.map(|session| session.info().clone())).ok_or_else(|| Error::no_session(&id))?;
+            let info = stored.or(known).ok_or_else(|| Error::no_session(&id))?;
             sessions.store().delete(&id)?;
-            sessions.0.live.lock().remove(&id);
             sessions.0.index.forget(&id).map(|()| info)
         })
         .await
@@ -274,9 +276,8 @@ impl Sessions {
 
     /// Commits every session, and tidies the store. Call it before the process ends.
     pub async fn shutdown(&self) -> Result<()> {
-        let live: Vec<_> = self.0.live.lock().values().filter_map(Weak::upgrade).collect();
         let mut outcome = self.0.writer.flush(None).await;
-        for session in live.iter().filter(|session| session.is_live()) {
+        for session in self.0.live.all() {
             outcome = outcome.and(session.commit().await);
         }
         self.store().close();
@@ -285,7 +286,7 @@ impl Sessions {
 
     /// An ephemeral session's values are kept where its events are.
     fn writer_for(&self, owner: &Owner) -> Arc<Writer> {
-        let session = owner.session.as_ref().and_then(|id| self.0.live.lock().get(id)?.upgrade());
+        let session = owner.session.as_ref().and_then(|id| self.0.live.get(id));
         session.map_or_else(|| self.0.writer.clone(), |session| session.writer.clone())
     }
 

@@ -113,13 +113,18 @@ impl Sessions {
         id: Option<String>,
         cwd: Option<String>,
     ) -> Result<Summary> {
-        let summary = self.blocking(move |sessions| {
+        let read = self.blocking(move |sessions| {
             let is_named = id.is_some();
             let (mut batch, attached) = read_log(&decompress(log.as_ref())?, id, cwd)?;
             if !is_named {
                 batch.info.id = sessions.id_for(&batch)?;
             }
-            let _lease = sessions.claim(&batch.info.id)?;
+            Ok((batch, attached))
+        });
+        let (batch, attached) = read.await?;
+        let hold = self.hold_new(&batch.info.id).await?;
+        let summary = self.blocking(move |sessions| {
+            let _held = (sessions.claim(&batch.info.id)?, hold);
             let Batch { info, title, updated_at, seqs, .. } = &batch;
             let summary = Summary {
                 info: info.clone(),

@@ -20,6 +20,7 @@ conformance!(
     events_reach_the_store_unasked,
     a_cold_load_repairs_once,
     a_session_has_one_writer,
+    a_process_never_conflicts_with_itself,
     a_stale_writer_is_fenced_off,
     many_sessions_commit_at_once,
     lists_are_newest_first,
@@ -103,11 +104,37 @@ async fn a_session_has_one_writer(home: Home) {
     append(&session, turn("a", "b"));
     session.sync().await.unwrap();
     assert!(std::sync::Arc::ptr_eq(&session, &ours.open("s").await.unwrap()));
-    assert_eq!([code(theirs.open("s").await), code(theirs.delete("s").await)], ["SESSION_IN_USE"; 2]);
+    assert_eq!([code(theirs.open("s").await), code(theirs.delete("s", None).await)], ["SESSION_IN_USE"; 2]);
     assert_eq!(theirs.inspect("s").await.unwrap().next_seq(), 6);
     session.close().await.unwrap();
     assert_eq!(code(theirs.create(named("s")).await), "SESSION_ALREADY_EXISTS");
     assert!(theirs.open("s").await.unwrap().is_live());
+}
+
+/// Polls once and gives up, as a cancelled call does.
+async fn abandon(work: impl Future) {
+    tokio::select! { biased; _ = work => {}, () = async {} => {} }
+}
+
+async fn a_process_never_conflicts_with_itself(home: Home) {
+    let sessions = home.sessions();
+    for round in 0..40 {
+        let id = format!("s{round}");
+        abandon(sessions.create(named(&id))).await;
+        assert_ne!(code(sessions.open(&id).await), "SESSION_IN_USE");
+        let id = format!("t{round}");
+        abandon(sessions.open(&id)).await;
+        let session = create(&sessions, &id).await;
+        // It is large enough to be stored on another thread.
+        append(&session, turn(&"long ".repeat(20_000), "fine"));
+        let (closed, opened) = tokio::join!(session.close(), sessions.open(&id));
+        closed.unwrap();
+        opened.unwrap().close().await.unwrap();
+        abandon(sessions.open(&id)).await;
+        sessions.open(&id).await.unwrap().close().await.unwrap();
+        abandon(sessions.open(&id)).await;
+        sessions.delete(&id, None).await.unwrap();
+    }
 }
 
 async fn a_stale_writer_is_fenced_off(home: Home) {
@@ -235,9 +262,12 @@ async fn delete_leaves_no_trace(home: Home) {
     sessions.put(owner("row", Some("doomed")), "key".into(), Some(b"qzqzq value".to_vec()), None).await.unwrap();
     assert_eq!(found(&sessions, "qzqzq").await, ["doomed:8"]);
 
-    sessions.delete("doomed").await.unwrap();
+    sessions.delete("doomed", None).await.unwrap();
     assert!(!home.bytes().windows(3).any(|bytes| bytes == b"qzq" || bytes == b"zqz"));
-    assert_eq!([code(sessions.open("doomed").await), code(sessions.delete("doomed").await)], ["SESSION_NOT_FOUND"; 2]);
+    assert_eq!(
+        [code(sessions.open("doomed").await), code(sessions.delete("doomed", None).await)],
+        ["SESSION_NOT_FOUND"; 2]
+    );
     assert_eq!(found(&sessions, "shared").await, ["fork:2"]);
     assert_eq!(sessions.open("fork").await.unwrap().attachment(&shared).await.unwrap(), b"picture");
     finished(&sessions, named("doomed"), "a new life").await;
@@ -392,7 +422,7 @@ async fn damage_and_newer_formats_are_named_and_left_alone() {
             assert_eq!(ids(&sessions, Selection::default()).await, ["s"]);
             sessions.shutdown().await.unwrap();
             assert!(home.bytes() == before, "{kind:?} {to}");
-            sessions.delete("s").await.unwrap();
+            sessions.delete("s", None).await.unwrap();
         }
     }
 }

@@ -97,9 +97,9 @@ impl wit::Host for Guest {
         let live = kernel.agent(&id);
         if let Some(agent) = &live {
             // A log that could not be stored can still be deleted.
-            let _ = self.wait(kernel.close(agent)).await?;
+            let _ = self.cancel().try_run(kernel.close(agent)).await?;
         }
-        let info = kernel.sessions.delete(&id).await?;
+        let info = kernel.sessions.delete(&id, live.map(|agent| agent.log.info().clone())).await?;
         let _ = tokio::task::spawn_blocking(move || remove_scratch(&info)).await;
         Ok(())
     }
