@@ -20,6 +20,7 @@ fn main() -> Result<()> {
     resolve.push_dir("wit")?;
 
     let mut imports = String::new();
+    let mut shared = String::new();
     let mut bindings = String::new();
     let mut modules = String::new();
     for (_, package) in resolve.packages.iter().filter(|(_, package)| !package.interfaces.is_empty()) {
@@ -31,7 +32,8 @@ fn main() -> Result<()> {
             let called_by_host = subject == "host" && CALLED_BY_HOST.contains(&name.as_str());
             writeln!(modules, "#[doc = {:?}] pub mod {module} {{", interface.docs.contents.as_deref().unwrap_or(name))?;
             if !called_by_host {
-                writeln!(imports, "import {};", wit_path(&resolve, id))?;
+                write!(imports, "import {}; ", wit_path(&resolve, id))?;
+                writeln!(shared, "{:?}: tenon_sdk::{subject}::{module},", resolve.id_of(id).unwrap_or_default())?;
                 writeln!(modules, "pub use crate::bindings::tenon::{subject}::{module}::*;")?;
                 modules += &share_impls(&resolve, id);
             }
@@ -49,6 +51,14 @@ fn main() -> Result<()> {
         modules += "}\n";
     }
     bindings += &bind_imports(&resolve, &imports)?;
+    writeln!(
+        modules,
+        "#[doc(hidden)] #[macro_export] macro_rules! __bind {{ ($world:tt $folders:tt) => {{
+            $crate::generate_widened!($world {imports:?} {{
+                path: $folders, runtime_path: \"tenon_sdk::wit_bindgen::rt\", generate_all, with: {{ {shared} }}
+            }});
+        }} }}"
+    )?;
 
     let out = env::var("OUT_DIR")?;
     fs::write(Path::new(&out).join("bindings.rs"), bindings)?;

@@ -4,18 +4,7 @@ use tenon_sdk::{Error, Result, Scope, Session, keep};
 
 use example::tally::changed::{self, Change};
 
-// The SDK binds only tenon's own interfaces. `with` makes these bindings share its types.
-tenon_sdk::wit_bindgen::generate!({
-    path: [".tenon-kit/sdk/wit", "wit"],
-    world: "example:tally/provider",
-    runtime_path: "tenon_sdk::wit_bindgen::rt",
-    with: {
-        "tenon:host/types@0.1.0": tenon_sdk::types,
-        "tenon:host/messages@0.1.0": tenon_sdk::messages,
-        "tenon:host/streams@0.1.0": tenon_sdk::streams,
-        "tenon:host/log@0.1.0": tenon_sdk::log,
-    },
-});
+tenon_sdk::bind!("example:tally/provider@0.1.0" in [".tenon-kit/sdk/wit", "wit"]);
 
 struct Tally;
 

@@ -31,6 +31,8 @@ pub use json::parse_bounded;
 pub use log::{Call, Session};
 pub use parcel::{FromShared, Share};
 pub use registry::{Entry, Registration};
+#[doc(hidden)]
+pub use tenon_sdk_macros::generate_widened;
 pub use tool::Tool;
 pub use tools::types::Outcome;
 pub use types::{Error, ErrorKind, Next, Parcel, Scope};
@@ -50,6 +52,22 @@ macro_rules! export {
             $crate::$($interface)::+::__export::export!($plugin with_types_in $crate::$($interface)::+::__export);
         )+
         $crate::manifest!();
+    };
+}
+
+/// Binds a world of your own WIT, whose interfaces then share the SDK's types. Name it with its package's version. The
+/// folders are relative to `Cargo.toml`, and the first is tenon's WIT:
+///
+/// ```ignore
+/// tenon_sdk::bind!("example:tally/provider@0.1.0" in [".tenon-kit/sdk/wit", "wit"]);
+/// ```
+///
+/// That gives modules such as `example::tally::changed` for imports and `exports::example::tally::counter` for exports,
+/// and a macro `export!(Type)` for the latter.
+#[macro_export]
+macro_rules! bind {
+    ($world:tt in $folders:tt) => {
+        $crate::__bind!($world $folders);
     };
 }
 

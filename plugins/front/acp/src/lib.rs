@@ -14,17 +14,7 @@ use tenon_sdk::log::Event;
 use tenon_sdk::session::{event, status};
 use tenon_sdk::{Parcel, Result, Scope, Session, app, worker};
 
-tenon_sdk::wit_bindgen::generate!({
-    path: ["../../sdk/wit", "../../tools/mcp/wit"],
-    world: "tenon:mcp/client",
-    runtime_path: "tenon_sdk::wit_bindgen::rt",
-    with: {
-        "tenon:host/types@0.1.0": tenon_sdk::types,
-        "tenon:host/messages@0.1.0": tenon_sdk::messages,
-        "tenon:host/streams@0.1.0": tenon_sdk::streams,
-        "tenon:host/log@0.1.0": tenon_sdk::log,
-    },
-});
+tenon_sdk::bind!("tenon:mcp/client@0.1.0" in ["../../sdk/wit", "../../tools/mcp/wit"]);
 
 const VERSION: u32 = 1;
 /// Keys in `keep`.

@@ -7,17 +7,7 @@ use tenon_sdk::log::LogEntry;
 use tenon_sdk::user::questions::{self, Answer, Question};
 use tenon_sdk::{Result, Scope, Session, agent::setup, tasks};
 
-tenon_sdk::wit_bindgen::generate!({
-    path: ["../../sdk/wit", "../../tools/mcp/wit"],
-    world: "tenon:mcp/client",
-    runtime_path: "tenon_sdk::wit_bindgen::rt",
-    with: {
-        "tenon:host/types@0.1.0": tenon_sdk::types,
-        "tenon:host/messages@0.1.0": tenon_sdk::messages,
-        "tenon:host/streams@0.1.0": tenon_sdk::streams,
-        "tenon:host/log@0.1.0": tenon_sdk::log,
-    },
-});
+tenon_sdk::bind!("tenon:mcp/client@0.1.0" in ["../../sdk/wit", "../../tools/mcp/wit"]);
 
 struct Client;
 tenon_sdk::export!(Client: user::questions, agent::setup);

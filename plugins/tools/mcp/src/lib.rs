@@ -24,17 +24,7 @@ use tenon_sdk::{agent::setup, context, keep, lifecycle, prompt::fact, tools::too
 use config::Server;
 use link::{Link, key};
 
-tenon_sdk::wit_bindgen::generate!({
-    path: ["../../sdk/wit", "wit"],
-    world: "tenon:mcp/provider",
-    runtime_path: "tenon_sdk::wit_bindgen::rt",
-    with: {
-        "tenon:host/types@0.1.0": tenon_sdk::types,
-        "tenon:host/messages@0.1.0": tenon_sdk::messages,
-        "tenon:host/streams@0.1.0": tenon_sdk::streams,
-        "tenon:host/log@0.1.0": tenon_sdk::log,
-    },
-});
+tenon_sdk::bind!("tenon:mcp/provider@0.1.0" in ["../../sdk/wit", "wit"]);
 
 const SERVERS: &str = "servers";
 const FIRST_WAIT_MS: u64 = 3000;

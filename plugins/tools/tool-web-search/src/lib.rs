@@ -12,18 +12,7 @@ use tenon_sdk::{Call, Error, Outcome, Result, Session, Tool, registry, settings}
 use tenon::search::provider;
 use tenon::search::types::Findings;
 
-tenon_sdk::wit_bindgen::generate!({
-    path: ["../../sdk/wit", "wit"],
-    world: "tenon:search/tool",
-    runtime_path: "tenon_sdk::wit_bindgen::rt",
-    with: {
-        "tenon:host/types@0.1.0": tenon_sdk::types,
-        "tenon:host/messages@0.1.0": tenon_sdk::messages,
-        "tenon:host/streams@0.1.0": tenon_sdk::streams,
-        "tenon:host/log@0.1.0": tenon_sdk::log,
-        "tenon:host/registry@0.1.0": tenon_sdk::registry,
-    },
-});
+tenon_sdk::bind!("tenon:search/tool@0.1.0" in ["../../sdk/wit", "wit"]);
 
 const KIND: &str = "search/provider";
 const NOT_SET_UP: &str = "WEB_PROVIDER_CREDENTIAL_MISSING";
