@@ -5,17 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::file::{self, Stamp};
 use crate::grant::Grant;
-use crate::library::{BUNDLE, Library, PRESET};
-use crate::patch_file::Edit;
+use crate::home::real;
+use crate::library::{self, BUNDLE, Library, PRESET};
+use crate::patch_file::{Edit, mentions};
 use crate::profile::Command;
 use crate::row::{PluginRef, Restriction, Row};
 use crate::tree::{ROW_KEYS, Tree};
-use crate::trust::Workspace;
+use crate::trust::{Workspace, plugin_file};
 use crate::variables::{Environment, fill};
 use crate::yaml::Node;
 
@@ -28,6 +30,8 @@ pub struct Composer {
     environment: Arc<Environment>,
     workspace: Option<Workspace>,
     edits: Vec<Edit>,
+    /// Worked out when first needed after each composition.
+    in_force: Arc<Mutex<Option<Arc<[PathBuf]>>>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -82,7 +86,8 @@ impl Composer {
         let environment = Arc::new(
             move |name: &str| if name == "TENON_HOME" { Some(home.clone()) } else { std::env::var(name).ok() },
         );
-        Self { library, profile: profile.into(), patches, environment, workspace: None, edits: Vec::new() }
+        let (edits, in_force) = Default::default();
+        Self { library, profile: profile.into(), patches, environment, workspace: None, edits, in_force }
     }
 
     /// Adds the layer of the workspace in `directory`, if it is trusted.
@@ -111,6 +116,7 @@ impl Composer {
     }
 
     pub fn compose(&self) -> Result<Composition> {
+        self.in_force.lock().take();
         let stamped = |path: PathBuf| (path.clone(), Stamp::of(&path));
         let workspace =
             self.workspace.iter().flat_map(|workspace| [workspace.patch().into(), workspace.trusted_patch()]);
@@ -145,6 +151,7 @@ impl Composer {
     }
 
     pub fn preset(&self, name: &str) -> Result<Preset> {
+        self.in_force.lock().take();
         let mut preset = Preset { stamp: self.preset_stamp(name), ..Preset::default() };
         let node = self.library.load(&PRESET, name)?;
         let mut tree = self.bundles()?.tree.emptied();
@@ -158,9 +165,31 @@ impl Composer {
         Ok(Preset { rows: tree.rows(&*self.environment)?, ..preset })
     }
 
-    /// The patch files of the command line, which may lie anywhere.
-    pub fn given_patches(&self) -> &[PathBuf] {
-        &self.patches
+    /// The files that say what runs and lie outside the home, or lead out of it: the user's configuration, and each
+    /// plugin that it names for any profile or preset.
+    pub fn files_in_force(&self) -> Arc<[PathBuf]> {
+        let find = || {
+            let mut files = BTreeSet::from_iter(self.library.user_files().into_iter().chain(self.patches.clone()));
+            let is_patch = |file: &&PathBuf| self.patches.contains(file) || file.extension() == Some("yml".as_ref());
+            let patches = files.iter().filter(is_patch).filter_map(|file| library::read(file).ok()?);
+            for patches in Vec::from_iter(patches) {
+                let rows = mentions(patches.get("rows").unwrap_or(&patches));
+                files.extend(rows.into_iter().filter_map(|(_, row)| plugin_file(row)));
+            }
+            let home = self.library.home.root();
+            files.into_iter().filter(|file| !file.starts_with(home) || !real(file).starts_with(home)).collect()
+        };
+        self.in_force.lock().get_or_insert_with(find).clone()
+    }
+
+    /// Writes an edit, as a change of the user's own.
+    pub fn save(&self, edit: &Edit) -> Result<()> {
+        let (home, mut accepted) = (&self.library.home, None);
+        file::rewrite(&edit.file, |text| {
+            let text = home.check_text(&edit.file, text).and_then(|()| edit.apply(text))?;
+            accepted = Some(home.accept(&edit.file, text.as_bytes())?);
+            Ok(text)
+        })
     }
 
     /// The user's own patch files, in the order in which they apply.
@@ -212,7 +241,8 @@ impl Composer {
 
     fn apply_file(&self, layers: &mut Layers, path: &Path, is_elsewhere: &dyn Fn(&str) -> bool) -> Result<()> {
         let mut edits = self.edits.iter().filter(|edit| edit.file == path);
-        let text = edits.try_fold(file::read(path)?.unwrap_or_default(), |text, edit| edit.apply(&text))?;
+        let text =
+            edits.try_fold(self.library.home.read_pinned(path)?.unwrap_or_default(), |text, edit| edit.apply(&text))?;
         if text.is_empty() { Ok(()) } else { self.apply(layers, &Node::parse(path, &text)?, path, is_elsewhere) }
     }
 

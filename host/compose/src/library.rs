@@ -93,7 +93,20 @@ impl Library {
             }
         }
         let missing = || Error::new(format!("there is no {} `{name}`; {}", kind.noun, suggest(name, self.names(kind))));
-        read(&self.user_file(kind, name))?.ok_or_else(missing)
+        let path = self.user_file(kind, name);
+        Node::parse(&path, &self.home.read_pinned(&path)?.ok_or_else(missing)?)
+    }
+
+    /// The user's own files, of every profile.
+    pub(crate) fn user_files(&self) -> Vec<PathBuf> {
+        let names = |kind: &Kind| list(&self.home.root().join(kind.user));
+        let files = [&PROFILE, &BUNDLE, &PRESET]
+            .into_iter()
+            .flat_map(|kind| names(kind).into_iter().map(|name| self.user_file(kind, name.trim_end_matches(".yml"))));
+        let is_configuration = |name: &String| [".yml", ".yaml", ".json"].iter().any(|end| name.ends_with(end));
+        let at_top =
+            list(self.home.root()).into_iter().filter(is_configuration).map(|name| self.home.root().join(name));
+        files.chain(names(&PROFILE).iter().map(|name| self.home.profile_patch(name))).chain(at_top).collect()
     }
 
     pub(crate) fn user_file(&self, kind: &Kind, name: &str) -> PathBuf {
@@ -115,7 +128,7 @@ impl Library {
     }
 }
 
-fn read(path: &Path) -> Result<Option<Node>> {
+pub(crate) fn read(path: &Path) -> Result<Option<Node>> {
     file::read(path)?.map(|text| Node::parse(path, &text)).transpose()
 }
 

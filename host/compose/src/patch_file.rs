@@ -28,10 +28,6 @@ pub enum Change {
 }
 
 impl Edit {
-    pub fn save(&self) -> Result<()> {
-        file::rewrite(&self.file, |text| self.apply(text))
-    }
-
     /// Whether the file says anything about the row.
     pub fn finds_row(&self) -> Result<bool> {
         Ok(self.last_mention(&file::read(&self.file)?.unwrap_or_default())?.is_some())

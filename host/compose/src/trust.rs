@@ -17,7 +17,7 @@ use crate::variables::fill;
 use crate::yaml::{Node, Shape};
 use crate::{file, tree};
 
-const MAX_PLUGIN_BYTES: u64 = 128 << 20;
+pub(crate) const MAX_PLUGIN_BYTES: u64 = 128 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Workspace {
@@ -121,13 +121,13 @@ impl Workspace {
     }
 }
 
-fn plugin_file(row: &Node) -> Option<PathBuf> {
+pub(crate) fn plugin_file(row: &Node) -> Option<PathBuf> {
     match tree::plugin(row.get("plugin")?) {
         Ok(PluginRef::File(path)) => Some(path),
         _ => None,
     }
 }
 
-fn hash(path: &Path) -> String {
+pub(crate) fn hash(path: &Path) -> String {
     format!("{:.32x}", Sha256::digest(path.as_os_str().as_encoded_bytes()))
 }

@@ -43,7 +43,7 @@ pub enum Error {
     NotGranted { path: PathBuf, write: bool },
     #[error("{} is private to tenon, and no permission opens it", .0.display())]
     Private(PathBuf),
-    #[error("{} is a patch file in force, which says what plugins may do, so only the user can change it", .0.display())]
+    #[error("{} is a plugin or configuration file in force, so only the user can change it", .0.display())]
     Protected(PathBuf),
     #[error("{} is not an absolute path without `..`; resolve it first", .0.display())]
     NotReal(PathBuf),
@@ -153,7 +153,7 @@ impl Reach {
     }
 
     pub fn protecting(self, files: &[PathBuf]) -> Self {
-        Self { protected: files.iter().flat_map(|file| [file.clone(), real(file)]).collect(), ..self }
+        Self { protected: files.into(), ..self }
     }
 
     fn check(&self, path: &Path, write: bool) -> Result<()> {
@@ -167,7 +167,7 @@ impl Reach {
         if closed || is_process_file(path) || self.private.iter().any(|private| paths::within(path, private)) {
             return Err(Error::Private(path.to_owned()));
         }
-        if write && self.protected.iter().any(|file| paths::within(path, file)) {
+        if write && self.protected.iter().any(|file| paths::within(path, file) || paths::within(path, &real(file))) {
             return Err(Error::Protected(path.to_owned()));
         }
         roots.next().map(drop).ok_or_else(|| Error::NotGranted { path: path.to_owned(), write })

@@ -34,6 +34,8 @@ use wire::Order;
 use crate::sandbox::{Confinement, Tier};
 use crate::terminal::Window;
 
+const KILL_LIMIT: Duration = Duration::from_secs(5);
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
     /// An absolute path, as [`find_program`] gives.
@@ -99,16 +101,20 @@ pub struct Process {
     tier: Option<Tier>,
 }
 
-/// Starts a program. Those with the same `group` and confinement share a sandbox.
+/// Starts a program. Those with the same `group` and confinement share a sandbox. `held` is dropped
+/// once it is certain that nothing of the program is left.
 pub async fn spawn(
     command: &Command,
     group: &str,
     confinement: Option<Confinement>,
+    held: impl Send + 'static,
 ) -> Result<(Process, Streams), Error> {
-    let (keeper, channel, ends) = launcher::open_channel(group, confinement, command).await?;
+    let hold = launcher::Hold::new(held);
+    let opened = launcher::open_channel(group, confinement, command).await;
+    let (keeper, channel, ends) = opened.inspect_err(|_| hold.release())?;
     let mut channel = BufReader::new(channel);
     // A program can kill its monitor before this arrives, which then shows as its exit.
-    wire::receive::<Result<(), Error>>(&mut channel).await.unwrap_or(Ok(()))?;
+    wire::receive::<Result<(), Error>>(&mut channel).await.unwrap_or(Ok(())).inspect_err(|_| hold.release())?;
     let terminal = match command.wiring {
         Wiring::Terminal(_) => ends.first().map(OwnedFd::try_clone).transpose()?,
         _ => None,
@@ -117,13 +123,14 @@ pub async fn spawn(
     let (orders, pending) = mpsc::unbounded_channel();
     let (reporter, progress) = watch::channel(Progress::default());
     let tier = keeper.tier;
-    tokio::spawn(converse(keeper, channel, pending, reporter));
+    tokio::spawn(converse(keeper, hold, channel, pending, reporter));
     Ok((Process { orders, progress, terminal, tier }, streams))
 }
 
 /// Passes orders to a monitor and its reports back, and keeps its keeper alive meanwhile.
 async fn converse(
     _keeper: Arc<launcher::Keeper>,
+    hold: launcher::Hold,
     channel: BufReader<UnixStream>,
     mut orders: mpsc::UnboundedReceiver<Order>,
     progress: watch::Sender<Progress>,
@@ -132,6 +139,9 @@ async fn converse(
     let listen = async {
         let mut reports = BufReader::new(reports);
         while let Ok(exit) = wire::receive::<Exit>(&mut reports).await {
+            if !exit.lingers {
+                hold.release();
+            }
             progress.send_replace(Progress { gone: !exit.lingers, exit: Some(exit) });
         }
     };
@@ -140,6 +150,9 @@ async fn converse(
             // A monitor that has ended has nothing left to act on.
             let _ = requests.write_all(&wire::encode(&order)).await;
         }
+        // This has the monitor kill what is left, and report that it has.
+        let _ = requests.shutdown().await;
+        tokio::time::sleep(KILL_LIMIT).await;
     };
     tokio::select! { () = listen => {}, () = tell => {} }
     progress.send_modify(|progress| {

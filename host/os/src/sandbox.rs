@@ -11,9 +11,11 @@ mod mounts;
 mod seatbelt;
 mod snapshot;
 #[cfg(target_os = "linux")]
+mod supervisor;
+#[cfg(target_os = "linux")]
 mod syscalls;
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -48,6 +50,8 @@ pub struct Confinement {
     pub readable: Option<Vec<PathBuf>>,
     pub writable: Vec<PathBuf>,
     pub protected: Vec<PathBuf>,
+    /// Protected, but even an empty file would do harm there. One that appears is moved aside.
+    pub vacant: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
     pub network: bool,
     pub at_most: Option<Tier>,
@@ -80,6 +84,18 @@ impl Confinement {
             None => vec!["/".into()],
         }
     }
+
+    /// Whether a placeholder here would be all that a writable folder holds. Tools such as `git clone` need it empty.
+    fn would_spoil(&self, path: &Path) -> bool {
+        let root = path.parent().filter(|parent| self.writable.iter().any(|root| root == parent));
+        names_folder(path)
+            && path.symlink_metadata().is_err()
+            && root.is_some_and(|root| root.read_dir().is_ok_and(|mut entries| entries.next().is_none()))
+    }
+}
+
+fn names_folder(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"/")
 }
 
 /// The paths that exist, with their links resolved.
@@ -91,10 +107,14 @@ fn real(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
 pub(crate) struct Sandbox {
     pub tier: Tier,
     pub confinement: Confinement,
+    /// The keeper answers the calls that Landlock cannot judge.
+    pub supervised: bool,
 }
 
 impl Sandbox {
-    pub fn build(&self) -> Result<(), Error> {
+    pub fn build(&mut self) -> Result<(), Error> {
+        let Confinement { protected, vacant, .. } = &mut self.confinement;
+        protected.extend(vacant.extract_if(.., |path| self.tier == Tier::Seatbelt || path.symlink_metadata().is_ok()));
         match self.tier {
             #[cfg(target_os = "linux")]
             Tier::Namespaces => access::require(1).and_then(|()| mounts::build(&self.confinement)),
@@ -107,6 +127,9 @@ impl Sandbox {
     }
 
     pub fn renew(&self) -> Result<(), Error> {
+        self.vacate();
+        #[cfg(target_os = "linux")]
+        supervisor::look_again();
         match self.tier {
             #[cfg(target_os = "linux")]
             Tier::Namespaces => mounts::guard(&self.confinement),
@@ -114,7 +137,8 @@ impl Sandbox {
         }
     }
 
-    pub fn enter(&self) -> Result<(), Error> {
+    /// Returns where the calls arrive that are for [`Self::supervise`], if there will be any.
+    pub fn enter(&mut self) -> Result<Option<OwnedFd>, Error> {
         #[cfg(target_os = "linux")]
         {
             if self.tier == Tier::Namespaces {
@@ -122,8 +146,18 @@ impl Sandbox {
             }
             access::restrict_server(self)?;
             syscalls::restrict(self)?;
+            let calls = (self.tier == Tier::Landlock).then(supervisor::divert).flatten();
+            self.supervised = calls.is_some();
+            Ok(calls)
         }
-        Ok(())
+        #[cfg(not(target_os = "linux"))]
+        Ok(None)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn supervise(&self, calls: OwnedFd) {
+        #[cfg(target_os = "linux")]
+        supervisor::start(calls, self.confinement.clone());
     }
 
     /// A command that runs `program` confined. `output` may be a terminal that it must reopen.
@@ -131,7 +165,7 @@ impl Sandbox {
     pub fn command(&self, program: &Path, output: BorrowedFd<'_>) -> Result<Command, Error> {
         match self.tier {
             #[cfg(target_os = "linux")]
-            Tier::Landlock => access::restricted_command(&self.confinement, program, output),
+            Tier::Landlock => access::restricted_command(self, program, output),
             Tier::Seatbelt => Ok(seatbelt::command(&self.confinement, program)),
             _ => Ok(Command::new(program)),
         }
@@ -139,20 +173,23 @@ impl Sandbox {
 
     /// The state of the paths that this tier cannot keep from changing.
     pub fn snapshot(&self) -> Snapshot {
-        let Confinement { protected, hidden, writable, .. } = &self.confinement;
+        let Confinement { protected, hidden, writable, vacant, .. } = &self.confinement;
         let unguarded = |path: &&PathBuf| self.tier == Tier::Landlock || !path.exists();
         let creatable = |path: &&PathBuf| writable.iter().any(|root| path.starts_with(root)) && !path.exists();
         let watched = protected.iter().filter(unguarded).chain(hidden.iter().filter(creatable));
-        #[cfg(target_os = "linux")]
-        if self.tier == Tier::Namespaces {
-            let (vacant, watched): (Vec<_>, Vec<_>) =
-                watched.partition(|path| protected.contains(path) && mounts::would_spoil(&self.confinement, path));
-            return Snapshot::of(watched.into_iter()).keeping_vacant(vacant);
-        }
-        Snapshot::of(watched)
+        let (spoiling, watched): (Vec<_>, Vec<_>) = watched.partition(|path| {
+            self.tier == Tier::Namespaces && protected.contains(path) && self.confinement.would_spoil(path)
+        });
+        Snapshot::of(watched, vacant.iter().chain(spoiling), writable)
+    }
+
+    /// For what a process made after its command had ended.
+    fn vacate(&self) {
+        Snapshot::of([], &self.confinement.vacant, &self.confinement.writable).changed();
     }
 
     pub fn dismantle(&self) {
+        self.vacate();
         #[cfg(target_os = "linux")]
         if self.tier == Tier::Namespaces {
             mounts::remove_placeholders();

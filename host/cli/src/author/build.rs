@@ -36,7 +36,9 @@ pub fn build(project: &Project, home: &Home, progress: Progress) -> Result<()> {
             component
         }
     };
-    write_if_changed(&project.component(&project.root), &component)
+    let file = project.component(&project.root);
+    let _accepted = home.accept(&file, &component)?;
+    write_if_changed(&file, &component)
 }
 
 fn rust(project: &Project, progress: Progress) -> Result<Vec<u8>> {

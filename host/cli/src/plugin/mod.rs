@@ -81,6 +81,9 @@ enum Action {
     List,
     /// Review this directory's .tenon/patch.yml, and let it apply as it is now
     Trust {
+        /// Instead, a patch or plugin file that changed while a sandboxed program could write it
+        #[arg(conflicts_with = "revoke")]
+        file: Option<PathBuf>,
         /// Stop applying it
         #[arg(long, conflicts_with = "yes")]
         revoke: bool,
@@ -128,9 +131,9 @@ struct Manager {
 pub fn run(library: Library, Arguments { command, profile, json }: Arguments, patches: Vec<PathBuf>) -> Result<u8> {
     match command {
         Command::Author(command) => author::run(command, &library.home),
-        Command::Manage(action) => {
-            crate::block_on(async { Manager { library, profile, patches, json }.act(action).await.map(|()| 0) })
-        }
+        Command::Manage(action) => crate::block_on(tokio::runtime::Builder::new_multi_thread(), async {
+            Manager { library, profile, patches, json }.act(action).await.map(|()| 0)
+        }),
     }
 }
 
@@ -147,7 +150,8 @@ impl Manager {
             Action::Disable { row } => self.change(self.target(&row).await?, amend(&row, true), &[]).await,
             Action::Enable { row } => self.change(self.target(&row).await?, amend(&row, false), &[]).await,
             Action::List => self.list().await,
-            Action::Trust { revoke, yes } => self.trust(revoke, yes),
+            Action::Trust { file: Some(file), yes, .. } => self.accept(&file, yes).await,
+            Action::Trust { file: None, revoke, yes } => self.trust(revoke, yes),
         }
     }
 
@@ -218,6 +222,25 @@ impl Manager {
             all.extend(rows);
         }
         self.print(&all.into(), &texts.join("\n"))
+    }
+
+    async fn accept(&self, file: &std::path::Path, yes: bool) -> Result<()> {
+        let content = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+        self.tell(&match str::from_utf8(&content) {
+            Ok(text) => scrub(&format!("{} says:\n\n{}\n\n", file.display(), text.replace('\r', "").trim_end())),
+            _ => show::review(&self.idle(None).await?.review(Request::Inspect { row: None }, &content).await?),
+        })?;
+        show::confirm("Trust it?", yes)?;
+        drop(self.library.home.accept(file, &content)?);
+        for process in self.running().await {
+            if let Err(error) = process.ask(&Request::Reload, &[]).await {
+                tracing::warn!("{process} runs on as before: {error:#}");
+            }
+        }
+        self.print(
+            &json!({ "file": file, "trusted": true }),
+            &scrub(&format!("{} applies, as it is now\n", file.display())),
+        )
     }
 
     fn trust(&self, revoke: bool, yes: bool) -> Result<()> {

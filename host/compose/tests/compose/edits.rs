@@ -21,7 +21,7 @@ fn edited(text: &str, id: &str, change: Change) -> String {
     let edits = [Edit { file: setup.home.patch(), id: id.into(), change }];
     let tried = setup.composer().with_edits(&edits).compose().unwrap().rows;
     assert_eq!(setup.read("patch.yml"), text);
-    edits[0].save().unwrap();
+    setup.composer().save(&edits[0]).unwrap();
     assert_eq!(setup.rows(), tried);
     setup.read("patch.yml")
 }

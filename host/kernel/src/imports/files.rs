@@ -26,8 +26,8 @@ const SMALL_READ: u64 = 256 << 10;
 const MAX_PATHS: usize = 1024;
 const MAX_REACHES: usize = 4096;
 
-/// By home and roots. Working one out reads the home, which is too much for every call.
-type Reaches = HashMap<(PathBuf, Vec<Root>), Arc<Reach>>;
+/// By home, roots and protected files. Working one out reads the home, which is too much for every call.
+type Reaches = HashMap<(PathBuf, Vec<Root>, Arc<[PathBuf]>), Arc<Reach>>;
 static REACHES: LazyLock<Mutex<Reaches>> = LazyLock::new(Mutex::default);
 
 impl Guest {
@@ -44,10 +44,10 @@ impl Guest {
         if reaches.len() == MAX_REACHES {
             reaches.clear();
         }
-        let entry = reaches.entry((home.root().to_owned(), self.grant().dirs.iter().filter_map(root).collect()));
-        let patches = self.kernel().composer.given_patches();
-        let reach = |roots| Arc::new(Reach::new(roots, home.root(), home.cache()).protecting(patches));
-        entry.or_insert_with_key(|(_, roots)| reach(roots.clone())).clone()
+        let roots = self.grant().dirs.iter().filter_map(root).collect();
+        let entry = reaches.entry((home.root().to_owned(), roots, self.kernel().composer.files_in_force()));
+        let reach = |roots| Reach::new(roots, home.root(), home.cache());
+        entry.or_insert_with_key(|(_, roots, files)| Arc::new(reach(roots.clone()).protecting(files))).clone()
     }
 
     fn file_error(&self, error: os::Error) -> Error {

@@ -1,8 +1,10 @@
 //! `host/processes`.
 
 mod capture;
+mod exposure;
 mod launch;
 
+pub(crate) use exposure::pin_exposed_files;
 pub(crate) use launch::retire_sandboxes;
 
 use std::sync::Arc;
@@ -97,8 +99,9 @@ impl Drop for Process {
 impl interface::Host for Guest {
     async fn spawn(&mut self, command: Command) -> Result<Resource<Process>> {
         self.check_effect("run a program")?;
-        let launch::Launch { command, group, confinement } = launch::within_grant(self, command)?;
-        let (process, streams) = Guest::wait(self, os::spawn(&command, &group, confinement)).await??;
+        let launch::Launch { command, group, mut confinement } = launch::within_grant(self, command)?;
+        let exposure = confinement.as_mut().map(|it| exposure::Exposure::guard(self.kernel(), it)).transpose()?;
+        let (process, streams) = Guest::wait(self, os::spawn(&command, &group, confinement, exposure)).await??;
         self.give(Process {
             work: Work::Local(process),
             stdin: streams.stdin.map(|input| Writer::new(input).into()),

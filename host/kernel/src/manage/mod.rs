@@ -213,7 +213,7 @@ impl Kernel {
             Ok(before) => self.rehearse_change(before.rows.clone(), after.rows).await?,
             Err(_) => {}
         }
-        if let Err(error) = edits.iter().try_for_each(Edit::save) {
+        if let Err(error) = edits.iter().try_for_each(|edit| self.composer.save(edit)) {
             if self.is_live() {
                 self.apply(before?.rows).await?;
             }

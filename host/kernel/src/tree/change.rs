@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use tenon_compose::Row;
+use tenon_compose::{PluginRef, Row};
 
 use super::layer::Slot;
 use super::presets::Preset;
 use super::{Layer, Level, Mount, RowState, State, Tree, grants};
 use crate::call::{Frame, Parcel, Scope};
+use crate::imports::processes::pin_exposed_files;
 use crate::imports::wit::tasks::Owner;
 use crate::live::Task;
 use crate::plugin::{APP, WORKER};
@@ -80,6 +81,7 @@ impl Kernel {
         rows: Vec<Row>,
         occasion: Occasion,
     ) -> Result<()> {
+        pin_exposed_files(self)?;
         let tree = self.tree();
         let next = self.plan(&tree, level, preset, rows, occasion).await;
         next.judge(&tree, level, occasion)?;
@@ -121,9 +123,8 @@ impl Kernel {
                 return next;
             }
         }
-        let off = slots
-            .iter_mut()
-            .filter(|slot| slot.spec.disabled && matches!(slot.spec.plugin, tenon_compose::PluginRef::Shipped(_)));
+        let off =
+            slots.iter_mut().filter(|slot| slot.spec.disabled && matches!(slot.spec.plugin, PluginRef::Shipped(_)));
         join_all(off.map(|slot| async {
             slot.version = self.loader.version(self, &slot.spec, slot.version.as_ref()).await.ok()
         }))
@@ -147,6 +148,11 @@ impl Kernel {
             Ok(version) => version,
             Err(error) => return Slot { fault: Some(error), ..slot },
         };
+        if let (PluginRef::File(file), None) = (&slot.spec.plugin, &slot.spec.sha256)
+            && let Err(error) = self.home.check_pin(file, || version.plugin.sha256.clone())
+        {
+            return Slot { fault: Some(Error::bad_plugin(error.to_string())), ..slot };
+        }
         if let Some(mount) = mount {
             let mut rejected = mount.row.rejected.lock();
             // What was rolled back stays out until its file or configuration changes.

@@ -1,5 +1,5 @@
-//! The keeper: tenon's own program, started afresh to hold one sandbox. It has a single thread, so
-//! it may fork freely.
+//! The keeper: tenon's own program, started afresh to hold one sandbox. It forks before it
+//! has a second thread.
 //!
 //! It stays outside the confinement, where it can renew the sandbox's mounts and clean up. Its one
 //! child, the server, is inside, and forks a monitor for each program.
@@ -41,23 +41,29 @@ fn keep(tenon: &UnixStream) -> Result<(), Error> {
     }
     let mut line = String::new();
     BufReader::new(tenon).read_line(&mut line)?;
-    let sandbox: Option<Sandbox> = serde_json::from_str(&line).map_err(io::Error::from)?;
-    let sandbox = sandbox.as_ref();
+    let mut sandbox: Option<Sandbox> = serde_json::from_str(&line).map_err(io::Error::from)?;
     tree::adopt_orphans();
-    sandbox.map_or(Ok(()), Sandbox::build)?;
+    sandbox.as_mut().map_or(Ok(()), Sandbox::build)?;
 
     let (server, requests) = UnixStream::pair()?;
     let Some(server_id) = fork()? else {
         drop(server);
-        let entered = sandbox.map_or(Ok(()), Sandbox::enter);
+        let entered = sandbox
+            .as_mut()
+            .map_or(Ok(None), Sandbox::enter)
+            .and_then(|calls| Ok(wire::send_descriptors(&requests, calls.as_ref().map(AsFd::as_fd).as_slice())?));
         let _ = (&*tenon).write_all(&wire::encode(&entered));
         // The standard streams' numbers stay taken, so that no other descriptor gets one.
         if entered.is_ok() && rustix::stdio::dup2_stdin(rustix::stdio::stdout()).is_ok() {
-            let _ = serve(&requests, sandbox);
+            let _ = serve(&requests, sandbox.as_ref());
         }
         exit();
     };
     drop(requests);
+    let sandbox = sandbox.as_ref();
+    if let Some((sandbox, calls)) = sandbox.zip(wire::receive_descriptors(&server).unwrap_or_default().pop()) {
+        sandbox.supervise(calls);
+    }
 
     while let Ok(Some(channel)) = wire::receive_descriptors(tenon).map(|mut received| received.pop()) {
         match sandbox.map_or(Ok(()), Sandbox::renew) {
@@ -101,7 +107,7 @@ fn serve(requests: &UnixStream, sandbox: Option<&Sandbox>) -> io::Result<()> {
 
 /// Returns the child's id in the parent, and none in the child.
 fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: the keeper and the server have one thread each.
+    // SAFETY: the keeper and the server have one thread each when they fork.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         id => Ok(Pid::from_raw(id)),

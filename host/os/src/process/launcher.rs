@@ -6,6 +6,7 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -31,6 +32,25 @@ static KEEPERS: LazyLock<Mutex<HashMap<Key, Arc<Keeper>>>> = LazyLock::new(|| {
 
 /// The tiers that this machine has refused, and why.
 static REFUSED: Mutex<BTreeMap<Tier, String>> = Mutex::new(BTreeMap::new());
+
+static HELD: Mutex<BTreeMap<u64, Box<dyn Send>>> = Mutex::new(BTreeMap::new());
+
+/// Keeps a value until it is released, or else until the keepers have ended. A program that kills its monitor, or
+/// whose start is cancelled, may run on with nobody to report its end.
+pub struct Hold(u64);
+
+impl Hold {
+    pub fn new(value: impl Send + 'static) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        HELD.lock().insert(number, Box::new(value));
+        Self(number)
+    }
+
+    pub fn release(&self) {
+        let _value = HELD.lock().remove(&self.0);
+    }
+}
 
 /// Dropping it ends the keeper, and all that runs under it.
 pub struct Keeper {
@@ -118,7 +138,7 @@ async fn start_confined(confinement: &Confinement) -> Result<Keeper, Error> {
             reasons.push(reason.clone());
             continue;
         }
-        match Keeper::start(Some(Sandbox { tier, confinement: confinement.clone() })).await {
+        match Keeper::start(Some(Sandbox { tier, confinement: confinement.clone(), supervised: false })).await {
             Err(Error::NoSandbox(reason)) => {
                 REFUSED.lock().insert(tier, reason.clone());
                 reasons.push(reason);
@@ -174,9 +194,13 @@ extern "C" fn dismiss_all() {
     let duplicate = |keeper: &Arc<Keeper>| keeper.socket.as_fd().try_clone_to_owned().ok();
     let sockets = KEEPERS.lock().values().filter_map(duplicate).collect::<Vec<_>>();
     let sockets = sockets.into_iter().map(BlockingStream::from);
+    let mut all_ended = true;
     for mut socket in sockets.filter(|socket| socket.shutdown(Shutdown::Write).is_ok()).collect::<Vec<_>>() {
         let _ = socket.set_nonblocking(false);
         let _ = socket.set_read_timeout(Some(EXIT_LIMIT));
-        let _ = socket.read(&mut [0]);
+        all_ended &= socket.read(&mut [0]).is_ok();
+    }
+    if all_ended {
+        HELD.lock().clear();
     }
 }

@@ -35,14 +35,15 @@ pub fn run(channel: UnixStream, sandbox: Option<&Sandbox>, started: impl FnOnce(
 
     std::thread::scope(|threads| {
         threads.spawn(|| obey(orders, leader));
-        if let Some(mut exit) = wait_for(leader) {
-            exit.changed = before.changed();
-            let _ = (&channel).write_all(&wire::encode(&exit));
-        }
+        let report = |exit: Exit| _ = (&channel).write_all(&wire::encode(&Exit { changed: before.changed(), ..exit }));
+        let lingering = wait_for(leader).inspect(|exit| report(exit.clone())).filter(|exit| exit.lingers);
         while wait(WaitOptions::empty()).is_ok() {}
         // Where orphans cannot be adopted, the group is all that is known of them.
         while tree::group_lingers(leader) {
             std::thread::sleep(Duration::from_millis(200));
+        }
+        if let Some(exit) = lingering {
+            report(Exit { lingers: false, ..exit });
         }
         // SAFETY: the other thread holds nothing that needs cleaning up.
         unsafe { libc::_exit(0) }

@@ -11,7 +11,7 @@ use landlock::{
     RulesetError, RulesetStatus, Scope, make_bitflags, path_beneath_rules,
 };
 
-use super::{Confinement, Sandbox, Tier, real};
+use super::{Sandbox, Tier, real};
 use crate::process::Error;
 
 /// The first version that keeps a program from Unix sockets made outside its sandbox.
@@ -46,7 +46,7 @@ pub fn restrict_server(sandbox: &Sandbox) -> Result<(), Error> {
     if sandbox.tier != Tier::Namespaces {
         return Ok(scoped.create()?.restrict_self().map(drop)?);
     }
-    let mut rules = file_rules(scoped, &sandbox.confinement, Vec::new())?;
+    let mut rules = file_rules(scoped, sandbox, Vec::new())?;
     allow(&mut rules, PRIVATE_DEVICES, write_access())?;
     match rules.restrict_self()?.ruleset {
         RulesetStatus::NotEnforced => Err(Error::NoSandbox("Landlock is not enforced".into())),
@@ -54,8 +54,8 @@ pub fn restrict_server(sandbox: &Sandbox) -> Result<(), Error> {
     }
 }
 
-pub fn restricted_command(confinement: &Confinement, program: &Path, output: BorrowedFd<'_>) -> Result<Command, Error> {
-    let mut rules = file_rules(Ruleset::default(), confinement, real(&confinement.hidden))?;
+pub fn restricted_command(sandbox: &Sandbox, program: &Path, output: BorrowedFd<'_>) -> Result<Command, Error> {
+    let mut rules = file_rules(Ruleset::default(), sandbox, real(&sandbox.confinement.hidden))?;
     if output.is_terminal() {
         rules = rules.add_rule(PathBeneath::new(output, USE_DEVICE))?;
     }
@@ -75,14 +75,17 @@ fn write_access() -> BitFlags<AccessFs> {
     AccessFs::from_all(ABI::V9) & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock)
 }
 
-fn file_rules(ruleset: Ruleset, confinement: &Confinement, mut holes: Vec<PathBuf>) -> Result<RulesetCreated, Error> {
+fn file_rules(ruleset: Ruleset, sandbox: &Sandbox, mut holes: Vec<PathBuf>) -> Result<RulesetCreated, Error> {
+    let confinement = &sandbox.confinement;
     let mut rules = ruleset.handle_access(AccessFs::from_all(ABI::V9))?.create()?;
     let writable = real(&confinement.writable);
     allow(&mut rules, around(writable.clone(), &holes), write_access())?;
     allow(&mut rules, DEVICES, USE_DEVICE)?;
     let readable = [confinement.readable_roots(), writable].concat();
-    // Tools list the folders above a project, so listing cannot stop short of a hidden one.
-    allow(&mut rules, readable.iter().filter(|root| root.is_dir()), AccessFs::ReadDir.into())?;
+    if !sandbox.supervised {
+        // Tools list the folders above a project, and a right to list one holds for all below it.
+        allow(&mut rules, readable.iter().filter(|root| root.is_dir()), AccessFs::ReadDir.into())?;
+    }
     let (in_devices, elsewhere) = readable.into_iter().partition(|root| root.starts_with("/dev/shm"));
     allow(&mut rules, around(in_devices, &holes), READ)?;
     holes.push("/dev".into());

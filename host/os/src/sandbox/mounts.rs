@@ -4,18 +4,18 @@
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxAttributes, StatxFlags};
+use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use super::{Confinement, real};
+use super::{Confinement, names_folder, real};
 use crate::process::Error;
 
-/// Marks an empty folder that was made only to be mounted on. Whichever sandbox is last removes it.
+/// Marks an empty folder or file that was made only to be mounted on. Whichever sandbox is last removes it.
 const PLACEHOLDER_MODE: u32 = 0o1700;
 
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
@@ -85,48 +85,32 @@ fn mount_devices() -> io::Result<()> {
 /// Covers each protected and hidden path that is not covered now. It may be new, or have been
 /// replaced from outside, which takes its mount away.
 pub fn guard(confinement: &Confinement) -> Result<(), Error> {
-    for path in confinement.protected.iter().filter(|path| !would_spoil(confinement, path)) {
-        cover(path, is_read_only, protect).map_err(|error| failed(path, error))?;
+    for path in confinement.protected.iter().filter(|path| !confinement.would_spoil(path)) {
+        cover(path, is_read_only, protect, make_placeholder).map_err(|error| failed(path, error))?;
     }
     for path in &confinement.hidden {
-        cover(path, is_hidden, hide).map_err(|error| failed(path, error))?;
+        // An empty file would be taken for the user's keys.
+        let make = |path: &Path| if names_folder(path) { make_placeholder(path) } else { Err(Errno::NOENT.into()) };
+        cover(path, is_hidden, hide, make).map_err(|error| failed(path, error))?;
     }
     Ok(())
 }
 
-/// Whether a placeholder here would be all that a writable folder holds. Tools such as `git clone` need it empty.
-pub fn would_spoil(confinement: &Confinement, path: &Path) -> bool {
-    let root = path.parent().filter(|parent| confinement.writable.iter().any(|root| root == parent));
-    path.as_os_str().as_bytes().ends_with(b"/")
-        && path.symlink_metadata().is_err()
-        && root.is_some_and(|root| fs::read_dir(root).is_ok_and(|mut entries| entries.next().is_none()))
-}
+type Step<T = ()> = fn(&Path) -> io::Result<T>;
 
-/// Moves aside what a program made where no placeholder stood, and says so.
-pub fn evict(path: &Path) -> Option<String> {
-    let (made, parent) = (path.symlink_metadata().ok()?, path.parent()?.metadata().ok()?);
-    // On another device it is the placeholder of a later program.
-    if made.dev() != parent.dev() {
-        return None;
-    }
-    let aside = path.with_added_extension("refused");
-    Some(match fs::rename(path, &aside) {
-        Ok(()) => format!("{} (moved to {})", path.display(), aside.display()),
-        Err(_) => path.display().to_string(),
-    })
-}
-
-fn cover(path: &Path, is_covered: fn(&Path) -> io::Result<bool>, lay: fn(&Path) -> io::Result<()>) -> io::Result<()> {
-    let is_folder = path.as_os_str().as_bytes().ends_with(b"/");
-    let path: PathBuf = path.components().collect();
+fn cover(written: &Path, is_covered: Step<bool>, lay: Step, make: Step) -> io::Result<()> {
+    let path: PathBuf = written.components().collect();
     let covered = match is_covered(&path) {
         Ok(covered) => covered,
         // A file in a folder's place, such as a worktree's `.git`, says where the folder's contents are.
         Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
-            return path.parent().map_or(Ok(()), |parent| cover(parent, is_covered, lay));
+            return path.parent().map_or(Ok(()), |parent| cover(parent, is_covered, lay, make));
         }
         // What cannot be made here cannot be made by a program either.
-        Err(_) if !is_folder || DirBuilder::new().mode(PLACEHOLDER_MODE).create(&path).is_err() => return Ok(()),
+        // Another sandbox may just have made it.
+        Err(_) if make(written).is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists || !path.exists()) => {
+            return Ok(());
+        }
         Err(_) => false,
     };
     if covered && !path.is_symlink() {
@@ -149,13 +133,27 @@ fn cover(path: &Path, is_covered: fn(&Path) -> io::Result<bool>, lay: fn(&Path) 
         let placeholder = File::open(&target)?;
         placeholder.lock_shared()?;
         HELD.lock().push((target.clone(), placeholder));
-        if fs::read_dir(&target)?.next().is_none() {
-            // Cleaning up untracked files would otherwise fail on a folder that cannot be removed.
-            mount::mount("tmpfs", &target, "tmpfs", INERT, c"mode=0555")?;
-            fs::write(target.join(".gitignore"), "*\n")?;
+        if fs::read_dir(&target).is_ok_and(|mut entries| entries.next().is_none()) {
+            keep_from_cleaning(&target)?;
         }
     }
     lay(&target)
+}
+
+fn make_placeholder(path: &Path) -> io::Result<()> {
+    if names_folder(path) {
+        return DirBuilder::new().mode(PLACEHOLDER_MODE).create(path);
+    }
+    File::options().write(true).create_new(true).mode(PLACEHOLDER_MODE).open(path).map(drop)
+}
+
+/// `git clean` fails on a folder that cannot be removed, but leaves alone one that holds a repository. Inside a
+/// folder named `.git`, no other command of git sees that repository.
+fn keep_from_cleaning(folder: &Path) -> io::Result<()> {
+    mount::mount("tmpfs", folder, "tmpfs", INERT, c"mode=0555")?;
+    let repository = folder.join(".git/.git");
+    ["objects", "refs"].iter().try_for_each(|name| fs::create_dir_all(repository.join(name)))?;
+    fs::write(repository.join("HEAD"), "ref: refs/heads/placeholder\n")
 }
 
 static HELD: parking_lot::Mutex<Vec<(PathBuf, File)>> = parking_lot::Mutex::new(Vec::new());
@@ -164,8 +162,9 @@ pub fn remove_placeholders() {
     for (path, placeholder) in HELD.lock().drain(..).rev() {
         if placeholder.unlock().is_ok() && placeholder.try_lock().is_ok() {
             while mount::unmount(&path, UnmountFlags::DETACH).is_ok() {}
-            // It stays if someone has put a file in it.
-            let _ = fs::remove_dir(&path);
+            // It stays if someone has put something in it.
+            let is_empty_file = path.metadata().is_ok_and(|status| status.is_file() && status.len() == 0);
+            let _ = if is_empty_file { fs::remove_file(&path) } else { fs::remove_dir(&path) };
         }
     }
 }

@@ -10,29 +10,47 @@ const MAX_DEPTH: u32 = 8;
 pub struct Snapshot {
     watched: Vec<(PathBuf, u64)>,
     /// Where nothing may be left, although nothing keeps it from being made.
-    #[cfg(target_os = "linux")]
     vacant: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
 }
 
 impl Snapshot {
-    pub fn of<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
+    pub fn of<'a>(
+        watched: impl IntoIterator<Item = &'a PathBuf>,
+        vacant: impl IntoIterator<Item = &'a PathBuf>,
+        writable: &[PathBuf],
+    ) -> Self {
         // Without its last slash, a path also stands for a file or link of that name.
-        let plain = paths.map(|path| path.components().collect::<PathBuf>());
-        let watched = plain.map(|path| (path.clone(), fingerprint(&path))).collect();
-        Self { watched, ..Self::default() }
-    }
-
-    #[cfg(target_os = "linux")]
-    pub fn keeping_vacant(self, paths: Vec<&PathBuf>) -> Self {
-        Self { vacant: paths.iter().map(|path| path.components().collect()).collect(), ..self }
+        let plain = |path: &PathBuf| path.components().collect::<PathBuf>();
+        let watched = watched.into_iter().map(plain).map(|path| (path.clone(), fingerprint(&path))).collect();
+        Self { watched, vacant: vacant.into_iter().map(plain).collect(), writable: writable.into() }
     }
 
     pub fn changed(&self) -> Vec<String> {
         let changed = self.watched.iter().filter(|(path, before)| fingerprint(path) != *before);
-        let changed = changed.map(|(path, _)| path.display().to_string());
-        #[cfg(target_os = "linux")]
-        let changed = changed.chain(self.vacant.iter().filter_map(|path| super::mounts::evict(path)));
-        changed.collect()
+        let evicted = self.vacant.iter().filter_map(|path| self.evict(path));
+        changed.map(|(path, _)| path.display().to_string()).chain(evicted).collect()
+    }
+
+    /// Moves aside what is there, and says so.
+    fn evict(&self, path: &Path) -> Option<String> {
+        let (made, parent) = (path.symlink_metadata().ok()?, path.parent()?.canonicalize().ok()?);
+        // On another device it is the placeholder of a later program.
+        if made.dev() != parent.metadata().ok()?.dev() {
+            return None;
+        }
+        let real_path = parent.join(path.file_name()?);
+        let mut aside = real_path.with_added_extension("refused");
+        while aside.symlink_metadata().is_ok() {
+            aside.add_extension("refused");
+        }
+        let in_reach = super::real(&self.writable).iter().any(|root| parent.starts_with(root));
+        let moved = in_reach && std::fs::rename(real_path, &aside).is_ok();
+        Some(if moved {
+            format!("{} (moved to {})", path.display(), aside.display())
+        } else {
+            path.display().to_string()
+        })
     }
 }
 

@@ -19,6 +19,9 @@ const FORBIDDEN: [i64; 4] = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::S
 /// Without a namespace, these reach other programs' memory and queues.
 const SHARED_IPC: [i64; 5] = [libc::SYS_shmat, libc::SYS_shmctl, libc::SYS_msgsnd, libc::SYS_msgrcv, libc::SYS_msgctl];
 
+/// Marks the other numbering of calls on x86-64.
+pub const X32: i64 = 0x4000_0000;
+
 pub fn restrict(sandbox: &Sandbox) -> Result<(), Error> {
     drop_capabilities()?;
     let refused = |error: seccompiler::Error| Error::NoSandbox(format!("seccomp is not usable: {error}"));
@@ -26,7 +29,7 @@ pub fn restrict(sandbox: &Sandbox) -> Result<(), Error> {
 }
 
 /// Root keeps what ordinary work on files needs. No program can regain more.
-fn drop_capabilities() -> io::Result<()> {
+pub fn drop_capabilities() -> io::Result<()> {
     let ordinary = CapabilitySet::CHOWN
         | CapabilitySet::DAC_OVERRIDE
         | CapabilitySet::FOWNER
@@ -67,7 +70,6 @@ fn filter(sandbox: &Sandbox) -> Result<BpfProgram, BackendError> {
         refused.extend(SHARED_IPC.map(|call| (call, Vec::new())));
     }
     if cfg!(target_arch = "x86_64") {
-        const X32: i64 = 0x4000_0000;
         refused.extend(refused.clone().into_keys().map(|call| (call | X32, Vec::new())));
     }
     let deny = SeccompAction::Errno(libc::EPERM as u32);

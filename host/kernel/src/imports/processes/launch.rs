@@ -37,11 +37,6 @@ pub fn within_grant(guest: &Guest, command: Command) -> Result<Launch> {
     if let Some(confinement) = &mut confinement {
         let home = &guest.kernel().home;
         confinement.hidden.extend([home.root(), home.cache()].map(|folder| folder.join("")));
-        // Whoever can change a patch file in force can grant anything.
-        let in_reach = |path: &Path| confinement.writable.iter().any(|root| path.starts_with(root));
-        let patches = guest.kernel().composer.given_patches().iter();
-        let exposed = patches.filter(|file| in_reach(file) || file.canonicalize().is_ok_and(|real| in_reach(&real)));
-        confinement.protected.extend(exposed.cloned().collect::<Vec<_>>());
         group = format!("{} {}", guest.row(), guest.agent().map_or("", |agent| &agent.log.info().id));
     }
     let wiring = match command.wiring {
@@ -88,7 +83,9 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 fn described(asked: Confinement) -> Result<sandbox::Confinement> {
     let paths = |paths: Vec<String>| paths.iter().map(|path| absolute(path)).collect::<Result<Vec<_>>>();
+    let extra: serde_json::Value = asked.extra.and_then(|extra| serde_json::from_str(&extra).ok()).unwrap_or_default();
     Ok(sandbox::Confinement {
+        vacant: paths(serde_json::from_value(extra["vacant"].clone()).unwrap_or_default())?,
         readable: asked.readable.map(paths).transpose()?,
         writable: paths(asked.writable)?,
         protected: paths(asked.protected)?,

@@ -1,0 +1,54 @@
+//! The patch and plugin files that a confined program could write. Whoever changes one can use any grant.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tenon_compose::Pin;
+use tenon_os::sandbox::Confinement;
+
+use crate::{Kernel, Result};
+
+static RUNNING: Mutex<Vec<Weak<Exposure>>> = Mutex::new(Vec::new());
+
+/// It must last until all of the program has ended. A sandbox alone is not enough: not every tier can protect a
+/// file, and none can protect one that is missing or is replaced from outside.
+pub struct Exposure {
+    writable: Vec<PathBuf>,
+    pins: Mutex<BTreeMap<PathBuf, Pin>>,
+}
+
+impl Exposure {
+    /// Pins the files in the confinement's reach, and has it protect them.
+    pub fn guard(kernel: &Kernel, confinement: &mut Confinement) -> Result<Arc<Self>> {
+        let exposure = Arc::new(Self { writable: confinement.writable.clone(), pins: Mutex::default() });
+        let mut running = RUNNING.lock();
+        running.retain(|exposure| exposure.strong_count() > 0);
+        running.push(Arc::downgrade(&exposure));
+        drop(running);
+        exposure.pin(kernel)?;
+        confinement.protected.extend(exposure.pins.lock().keys().filter(|file| file.exists()).cloned());
+        Ok(exposure)
+    }
+
+    fn pin(&self, kernel: &Kernel) -> Result<()> {
+        let real = |path: &Path| path.canonicalize().ok();
+        let mut pins = self.pins.lock();
+        for file in kernel.composer.files_in_force().iter() {
+            let roots = Vec::from_iter(self.writable.iter().filter_map(|root| real(root)));
+            // Any step of the way could be made to lead elsewhere.
+            let mut steps = file.ancestors().filter_map(real);
+            if !pins.contains_key(file) && steps.any(|step| roots.iter().any(|root| step.starts_with(root))) {
+                pins.insert(file.clone(), kernel.home.pin(file)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For files that have come into force since a program started.
+pub(crate) fn pin_exposed_files(kernel: &Kernel) -> Result<()> {
+    let running = Vec::from_iter(RUNNING.lock().iter().filter_map(Weak::upgrade));
+    running.iter().try_for_each(|exposure| exposure.pin(kernel))
+}
