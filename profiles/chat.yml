@@ -1,4 +1,5 @@
 bundles: [base, chat]
+oneThread: true
 command:
   about: Chat in the terminal
   optionSets: [session, agent]

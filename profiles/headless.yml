@@ -1,4 +1,5 @@
 bundles: [base, headless]
+oneThread: true
 command:
   about: Run one task and print the answer
   afterHelp: "Exit status: 0 completed, 1 failed, 2 usage, 130 interrupted"

@@ -4,11 +4,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Profile {
     pub bundles: Vec<String>,
     /// For a command that runs no agent: rows that the home or the workspace adds stay off.
     pub closed: bool,
+    /// For a front end with one session, whose steps are quicker when no work moves between processors.
+    pub one_thread: bool,
     pub command: Command,
 }
 

@@ -22,15 +22,4 @@ impl TypeFilter {
         let fits = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == kind, |start| kind.starts_with(start));
         self.0.iter().any(|pattern| fits(pattern)) && !self.0.iter().filter_map(|it| it.strip_prefix('!')).any(fits)
     }
-
-    /// Whether every type that `pattern` matches is matched here too.
-    pub fn covers(&self, pattern: &str) -> bool {
-        self.matches(pattern)
-    }
-
-    /// The types that both match.
-    pub fn intersect(&self, other: &Self) -> Self {
-        let ours = self.0.iter().filter(|pattern| other.covers(pattern));
-        Self::new(ours.chain(other.0.iter().filter(|pattern| self.covers(pattern))))
-    }
 }

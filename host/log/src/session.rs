@@ -314,7 +314,10 @@ impl Session {
     }
 
     pub fn on_surface(&self, seq: u64) -> bool {
-        self.state.lock().log.fold.surface.view(|nodes| nodes.iter().rev().any(|node| node.seq == seq))
+        // Only a replacement is out of order, so the quick search seldom misses.
+        self.state.lock().log.fold.surface.view(|nodes| {
+            nodes.binary_search_by_key(&seq, |node| node.seq).is_ok() || nodes.iter().any(|node| node.seq == seq)
+        })
     }
 
     /// Stores bytes with the session and returns their SHA-256.

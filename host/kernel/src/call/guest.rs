@@ -4,15 +4,13 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use tenon_compose::{Grant, Key};
-use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::frame::Excuse;
+use super::deadline::Deadlines;
 use super::meter::{MemoryLimit, Meter};
 use super::{Cancel, Frame, Object, Parcel};
 use crate::imports::output::Output;
@@ -30,18 +28,11 @@ pub struct Guest {
     objects: BTreeMap<u32, Object>,
     last_rep: u32,
     held: usize,
-    deadlines: Vec<Weak<Deadline>>,
     pub(super) meter: Arc<Meter>,
     pub(super) memory: MemoryLimit,
     pub(super) output: Output,
     wasi: WasiCtx,
     wasi_table: ResourceTable,
-}
-
-pub struct Deadline {
-    pub(crate) cancel: Cancel,
-    _timer: AbortOnDropHandle<()>,
-    _excuse: Option<Excuse>,
 }
 
 impl Guest {
@@ -56,7 +47,6 @@ impl Guest {
             objects: BTreeMap::new(),
             last_rep: 0,
             held: 0,
-            deadlines: Vec::new(),
             meter: Arc::default(),
             memory: MemoryLimit::new((mount.spec().limits.memory_mib as usize) << 20, &mount.row),
             output,
@@ -73,7 +63,6 @@ impl Guest {
     pub(super) fn leave(&mut self) -> usize {
         self.frame = None;
         self.held = 0;
-        self.deadlines.clear();
         std::mem::take(&mut self.objects).len()
     }
 
@@ -132,8 +121,7 @@ impl Guest {
 
     /// What cancels this call's waits and callees now: its newest deadline, else its caller.
     pub(crate) fn cancel(&self) -> Cancel {
-        let deadline = self.deadlines.iter().rev().find_map(Weak::upgrade);
-        deadline.map_or_else(|| self.frame().cancel.clone(), |deadline| deadline.cancel.clone())
+        self.deadlines().newest().map_or_else(|| self.frame().cancel.clone(), |deadline| deadline.cancel.clone())
     }
 
     /// Every wait of a host function goes through here, so that cancellation ends it.
@@ -142,16 +130,8 @@ impl Guest {
         async move { cancel.run(work).await }
     }
 
-    pub(crate) fn push_deadline(&mut self, cancel: Cancel, time: Duration, excuse: Option<Excuse>) -> Arc<Deadline> {
-        let expiring = cancel.clone();
-        let timer = tokio::spawn(async move {
-            tokio::time::sleep(time).await;
-            expiring.cancel("timeout");
-        });
-        let deadline = Arc::new(Deadline { cancel, _timer: AbortOnDropHandle::new(timer), _excuse: excuse });
-        self.deadlines.retain(|earlier| earlier.strong_count() > 0);
-        self.deadlines.push(Arc::downgrade(&deadline));
-        deadline
+    pub(crate) fn deadlines(&self) -> &Deadlines {
+        &self.meter.deadlines
     }
 
     /// The object behind a handle.

@@ -5,8 +5,9 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Write;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -16,10 +17,14 @@ use wasmtime::{AsContextMut, Store, Trap, WasmBacktrace};
 
 use super::{Frame, Guest, Payload, payload};
 use crate::plugin::Linked;
-use crate::{Error, Kind, Result};
+use crate::tree::Mount;
+use crate::{Error, Kind, MAX_INSTANCES, Result};
 
 const MAX_DEPTH: u32 = 48;
-const MAX_IDLE: usize = 32;
+/// How many idle instances a version keeps for good, and how many for a short time after a burst.
+const LASTING_IDLE: usize = 32;
+const MAX_IDLE: usize = 256;
+const IDLE_TIME: Duration = Duration::from_millis(250);
 /// Memory never shrinks, so an instance that has grown by more is not kept.
 const MAX_IDLE_GROWTH: usize = 8 << 20;
 const MAX_LEAKED_HANDLES: usize = 4096;
@@ -36,24 +41,48 @@ struct Instance {
 }
 
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<VecDeque<Instance>>);
+pub(crate) struct Pool {
+    /// Each with the time since when, the longest idle first.
+    idle: Mutex<VecDeque<(Instance, Instant)>>,
+    is_shrinking: AtomicBool,
+}
 
 impl Pool {
     fn take(&self, session: Option<u64>) -> Option<Instance> {
-        let mut idle = self.0.lock();
-        let position = idle.iter().rposition(|instance| instance.session == session)?;
-        idle.remove(position)
+        let mut idle = self.idle.lock();
+        let position = idle.iter().rposition(|(instance, _)| instance.session == session)?;
+        idle.remove(position).map(|(instance, _)| instance)
     }
 
-    fn put(&self, instance: Instance) {
-        let mut idle = self.0.lock();
-        idle.push_back(instance);
-        let _evicted = (idle.len() > MAX_IDLE).then(|| idle.pop_front());
+    fn put(Frame { mount, kernel, .. }: &Frame, instance: Instance) {
+        let has_room = kernel.instances.available_permits() > MAX_INSTANCES / 2;
+        let mut idle = mount.pool.idle.lock();
+        idle.push_back((instance, Instant::now()));
+        let _evicted = (idle.len() > if has_room { MAX_IDLE } else { LASTING_IDLE }).then(|| idle.pop_front());
+        if idle.len() > LASTING_IDLE && !mount.pool.is_shrinking.swap(true, Relaxed) {
+            tokio::spawn(Self::shrink(Arc::downgrade(mount)));
+        }
         drop(idle);
     }
 
+    async fn shrink(mount: Weak<Mount>) {
+        loop {
+            tokio::time::sleep(IDLE_TIME).await;
+            let Some(mount) = mount.upgrade() else { return };
+            let mut idle = mount.pool.idle.lock();
+            let spare = idle.len().saturating_sub(LASTING_IDLE);
+            let stale = idle.iter().take(spare).take_while(|(_, since)| since.elapsed() >= IDLE_TIME).count();
+            let _evicted = Vec::from_iter(idle.drain(..stale));
+            mount.pool.is_shrinking.store(stale < spare, Relaxed);
+            drop(idle);
+            if stale == spare {
+                return;
+            }
+        }
+    }
+
     pub fn forget(&self, session: u64) {
-        self.0.lock().retain(|instance| instance.session != Some(session));
+        self.idle.lock().retain(|(instance, _)| instance.session != Some(session));
     }
 }
 
@@ -115,7 +144,7 @@ async fn attempt(frame: &Arc<Frame>, interface: &str, function: &str, arguments:
     let results = outcome.map_err(|trap| describe(&trap, row, interface, &printed))?;
     let grown = guest.memory.used - instance.initial_memory;
     if grown <= MAX_IDLE_GROWTH && instance.leaked <= MAX_LEAKED_HANDLES && !guest.worn_out() {
-        mount.pool.put(instance);
+        Pool::put(frame, instance);
     }
     Ok(results)
 }

@@ -11,6 +11,7 @@ use std::time::Instant;
 use wasmtime::{ResourceLimiter, UpdateDeadline};
 
 use super::Frame;
+use super::deadline::Deadlines;
 use crate::tree::RowState;
 use crate::{Error, Kind};
 
@@ -24,13 +25,14 @@ pub(super) struct Meter {
     busy_ns: AtomicU64,
     yielded: AtomicBool,
     waited: AtomicBool,
+    pub deadlines: Deadlines,
 }
 
 impl Meter {
     pub async fn measure<T>(self: Arc<Self>, frame: &Frame, mut call: Pin<&mut impl Future<Output = T>>) -> T {
         self.busy_ns.store(0, Relaxed);
         self.waited.store(true, Relaxed);
-        let mut waiting_since = None;
+        let (mut waiting_since, mut alarm) = (None, None);
         poll_fn(|context| {
             let outer = IN_CALLEES.replace(0);
             let start = Instant::now();
@@ -38,6 +40,9 @@ impl Meter {
                 frame.mount.row.stats.waiting_ns.fetch_add(start.duration_since(since).as_nanos() as u64, Relaxed);
             }
             let poll = call.as_mut().poll(context);
+            if poll.is_pending() {
+                self.deadlines.watch(&mut alarm, context);
+            }
             let elapsed = start.elapsed().as_nanos() as u64;
             let own = elapsed.saturating_sub(IN_CALLEES.replace(outer + elapsed));
             self.busy_ns.fetch_add(own, Relaxed);

@@ -15,6 +15,10 @@ impl context::Host for Guest {
         Ok(Guest::row(self).to_owned())
     }
 
+    async fn version(&mut self) -> wasmtime::Result<String> {
+        Ok(self.frame().mount.version.plugin.sha256.clone())
+    }
+
     async fn config(&mut self) -> wasmtime::Result<String> {
         Ok(self.frame().mount.version.config.clone())
     }

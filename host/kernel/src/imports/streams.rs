@@ -77,15 +77,11 @@ impl streams::HostBuffer for Guest {
     }
 
     async fn concat(&mut self, parts: Vec<Resource<Buffer>>) -> Result<Resource<Buffer>> {
-        let mut whole = Buffer::default();
-        for part in &parts {
-            let part = self.get(part)?;
-            if whole.len() + part.len() > MAX_BUFFER {
-                return Err(Error::new(Kind::Limit, "TOO_LARGE", "a buffer holds at most 512 MiB"));
-            }
-            part.segments().iter().for_each(|segment| whole.push(segment.clone()));
+        let parts = parts.iter().map(|part| self.get(part)).collect::<Result<Vec<_>>>()?;
+        if parts.iter().map(|part| part.len()).sum::<usize>() > MAX_BUFFER {
+            return Err(Error::new(Kind::Limit, "TOO_LARGE", "a buffer holds at most 512 MiB"));
         }
-        self.give(whole)
+        self.give(Buffer::concat(&parts))
     }
 
     async fn size(&mut self, this: Resource<Buffer>) -> wasmtime::Result<u64> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::{pending, select_all};
 use wasmtime::component::Resource;
 
@@ -47,6 +48,8 @@ impl tasks::Host for Guest {
         let signals = signals.iter().map(|signal| Ok((self.get(signal)?.0)())).collect::<Result<Vec<_>>>()?;
         let first = async { if signals.is_empty() { pending().await } else { select_all(signals).await.1 as u32 } };
         match timeout_ms {
+            // A timer would make a mere look wait for its next tick.
+            Some(0) => Guest::wait(self, async { tokio::task::unconstrained(first).now_or_never() }).await,
             Some(ms) => Ok(Guest::wait(self, tokio::time::timeout(Duration::from_millis(ms), first)).await?.ok()),
             None => Guest::wait(self, first).await.map(Some),
         }
@@ -77,7 +80,7 @@ impl tasks::HostTask for Guest {
     }
 
     async fn ready(&mut self, this: Resource<Task>) -> wasmtime::Result<Resource<Signal>> {
-        let outcome = futures::FutureExt::shared(self.get(&this)?.outcome());
+        let outcome = self.get(&this)?.outcome().shared();
         Ok(self.give(Signal::new(outcome.into(), |outcome| async move { drop((*outcome).clone().await) }))?)
     }
 
@@ -86,13 +89,13 @@ impl tasks::HostTask for Guest {
 
 impl tasks::HostDeadline for Guest {
     async fn new(&mut self, milliseconds: u64) -> wasmtime::Result<Resource<Deadline>> {
-        let deadline = self.push_deadline(Guest::cancel(self).child(), Duration::from_millis(milliseconds), None);
+        let deadline = self.deadlines().push(Guest::cancel(self).child(), Duration::from_millis(milliseconds), None);
         Ok(self.give(deadline)?)
     }
 
     async fn grace(&mut self, milliseconds: u64) -> wasmtime::Result<Resource<Deadline>> {
         let time = Duration::from_millis(milliseconds.min(MAX_GRACE_MS));
-        let deadline = self.push_deadline(Cancel::default(), time, Some(self.frame().excuse()));
+        let deadline = self.deadlines().push(Cancel::default(), time, Some(self.frame().excuse()));
         Ok(self.give(deadline)?)
     }
 

@@ -68,6 +68,22 @@ impl Buffer {
         self.segments.extend((!segment.is_empty()).then_some(segment));
     }
 
+    /// Only the last part is merged into what precedes it. So a buffer that grows at its end stays in few segments,
+    /// and one that is only framed by others is not copied.
+    pub(crate) fn concat(parts: &[Arc<Self>]) -> Self {
+        const MANY: usize = 1024;
+        let mut whole = Self::default();
+        for (index, part) in parts.iter().enumerate() {
+            if index + 1 == parts.len() || whole.segments.len() + part.segments.len() > MANY {
+                part.segments.iter().for_each(|segment| whole.push(segment.clone()));
+            } else {
+                whole.len += part.len;
+                whole.segments.extend_from_slice(&part.segments);
+            }
+        }
+        whole
+    }
+
     pub(crate) fn copy(&self, mut offset: usize, max: usize) -> Vec<u8> {
         let wanted = max.min(self.len.saturating_sub(offset));
         let mut bytes = Vec::with_capacity(wanted);

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior::Immediate, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 use super::lease::Leases;
 use super::{
@@ -188,9 +188,13 @@ impl SqliteStore {
 }
 
 fn transaction(db: &mut Connection, work: impl FnOnce(&Connection) -> Result<(), Fault>) -> Result<(), Fault> {
-    let transaction = db.transaction_with_behavior(Immediate)?;
-    work(&transaction)?;
-    Ok(transaction.commit()?)
+    // rusqlite's own transactions would parse these statements at every commit.
+    let run = |sql| Ok(db.prepare_cached(sql)?.execute([]).map(drop)?);
+    let outcome = run("BEGIN IMMEDIATE").and_then(|()| work(db)).and_then(|()| run("COMMIT"));
+    if !db.is_autocommit() {
+        run("ROLLBACK")?;
+    }
+    outcome
 }
 
 fn insert(db: &Connection, batch: &Batch) -> Result<(), Fault> {

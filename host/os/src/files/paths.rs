@@ -31,6 +31,8 @@ pub struct Resolver {
     /// The end of the last path, or where it failed.
     pub reached: PathBuf,
     not_links: HashSet<std::ffi::OsString>,
+    /// The last name that was missing, as all below it must be.
+    missing: Option<PathBuf>,
     links_left: u32,
 }
 
@@ -57,7 +59,8 @@ impl Resolver {
         if self.reached.as_os_str().len() > MAX_PATH_BYTES {
             return Err(Errno::NAMETOOLONG.into());
         }
-        if self.not_links.contains(self.reached.as_os_str()) {
+        let is_missing = self.missing.as_ref().is_some_and(|missing| self.reached.starts_with(missing));
+        if is_missing || self.not_links.contains(self.reached.as_os_str()) {
             return Ok(());
         }
         match std::fs::read_link(&self.reached) {
@@ -66,7 +69,11 @@ impl Resolver {
                 self.reached.pop();
                 self.descend(&target)
             }
-            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::INVAL | Errno::NOENT)) => {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.missing = Some(self.reached.clone());
+                Ok(())
+            }
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => {
                 self.not_links.insert(self.reached.as_os_str().to_owned());
                 Ok(())
             }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tenon_sdk::{Error, Result, Scope, registry, secrets, settings};
-use tenon_wire::route::EFFORTS;
+use tenon_wire::route::{EFFORTS, Model};
 use tenon_wire::{Route, merge};
 
 /// Facts about the ready routes' servers and models. Their addresses and keys are in the row's config.
@@ -34,6 +34,17 @@ pub struct Listed {
     pub overrides_default: bool,
     /// The user has listed its models, so any other is a mistake.
     pub closed: bool,
+    /// Each step asks for the same model, twice.
+    last_chosen: RefCell<Option<Rc<Chosen>>>,
+}
+
+/// One model of a route.
+pub struct Chosen {
+    pub model: Model,
+    /// The settings that an adapter gets for it.
+    pub route: String,
+    /// What `model-info` has as `extra`.
+    pub extra: String,
 }
 
 pub type Table = Rc<Vec<Listed>>;
@@ -120,7 +131,7 @@ fn users_route(id: String, mut settings: Value, own: &Value) -> Result<Listed> {
 impl Listed {
     fn new(id: String, mut settings: Value) -> Self {
         let route = expand(&mut settings).and_then(|()| check(&id, &settings)).map_err(|why| invalid(&id, &why));
-        Self { id, settings, route, overrides_default: false, closed: false }
+        Self { id, settings, route, overrides_default: false, closed: false, last_chosen: RefCell::default() }
     }
 
     /// The route, if it can be used now.
@@ -134,8 +145,22 @@ impl Listed {
         }
     }
 
-    /// The settings that an adapter gets for a model.
-    pub fn for_model(&self, model: &str) -> Value {
+    pub fn choose(&self, id: &str) -> Result<Rc<Chosen>> {
+        if let Some(chosen) = self.last_chosen.borrow().clone().filter(|chosen| chosen.model.id == id) {
+            return Ok(chosen);
+        }
+        let route = self.for_model(id);
+        let model = Model::deserialize(&route["model"])?;
+        let offered = if model.reasoning_efforts.is_null() { Vec::new() } else { model.efforts() };
+        let extra = json!({
+            "name": model.name, "price": model.price, "reasoningEfforts": offered, "retryPolicy": route["retryPolicy"],
+        });
+        let chosen = Rc::new(Chosen { extra: extra.to_string(), route: route.to_string(), model });
+        self.last_chosen.replace(Some(chosen.clone()));
+        Ok(chosen)
+    }
+
+    fn for_model(&self, model: &str) -> Value {
         let mut route = self.settings.clone();
         let mut take = |key| route.as_object_mut().and_then(|route| route.shift_remove(key)).unwrap_or(json!({}));
         let (models, mut entry) = (take("models"), take("defaults"));

@@ -1,17 +1,22 @@
 //! A request's body. The encoding of the header and of earlier messages stays in the host, so a step encodes only
 //! what is new, and what it sends starts with the very bytes that the step before sent.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_sdk::log::Request;
 use tenon_sdk::streams::Buffer;
-use tenon_sdk::{Parcel, Result, Scope, keep};
+use tenon_sdk::{Parcel, Result, Scope, context, keep};
 
 use crate::history::{Facts, History, Refused};
 use crate::tools::Tool;
 use crate::{Protocol, Route, merge, stable_hash};
 
 const PREFIX_KEY: &str = "prefix";
+const OPENING_KEY: &str = "opening";
+/// How many different headers the row keeps the encoding of.
+const OPENINGS: u64 = 16;
 const REFUSED_KEY: &str = "refused";
 const REFUSED_ASIDE_KEY: &str = "refused-aside";
 /// How many messages are in this instance's memory at once.
@@ -51,10 +56,12 @@ struct Encoder {
 
 pub fn encode<P: Protocol>(route: &Route, route_json: &str, request: &Request) -> Result<Body> {
     let refused = refused(route, request);
-    let settings = stable_hash(&format!("{route_json}{}{refused:?}", request.header_hash()));
+    static VERSION: LazyLock<String> = LazyLock::new(context::version);
+    let header = format!("{}{route_json}{}", *VERSION, request.header_hash());
+    let settings = stable_hash(&format!("{header}{refused:?}"));
     let (mut encoder, ids) = match Encoder::resume(settings, request) {
         Some(resumed) => resumed,
-        None => (Encoder::start::<P>(settings, route, request)?, Vec::new()),
+        None => (Encoder::start::<P>(settings, header, route, request)?, Vec::new()),
     };
     let (facts, open, deferred, turns) = (encoder.prefix.facts.clone(), Vec::new(), Vec::new(), Vec::new());
     let (api, any_call_id) = (P::API, P::ANY_CALL_ID);
@@ -75,8 +82,8 @@ pub fn encode<P: Protocol>(route: &Route, route_json: &str, request: &Request) -
     let encoded = Buffer::concat(&encoder.parts.iter().collect::<Vec<_>>())?;
     let prefix = Prefix { length, hash: request.prefix_hash(length), facts: history.facts, ..encoder.prefix };
     if lasts {
-        let ids: Vec<u8> = history.ids.iter().flat_map(|id| id.to_le_bytes()).collect();
-        let parcel = Parcel::json(&prefix)?.with(&encoded).with(&Buffer::new(&ids));
+        let ids = Vec::from_iter(history.ids.iter().map(|id| id.to_le_bytes()));
+        let parcel = Parcel::json(&prefix)?.with(&encoded).with(&Buffer::new(ids.as_flattened()));
         // It is only a cache, and a call that is for no session has nowhere to keep it.
         let _ = keep::put(Scope::Session, PREFIX_KEY, Some(parcel), None);
     }
@@ -137,18 +144,35 @@ impl Encoder {
         Some((Self { prefix, parts: vec![parcel.get(0).ok()?], bytes: Vec::new() }, ids))
     }
 
-    fn start<P: Protocol>(settings: u64, route: &Route, request: &Request) -> Result<Self> {
-        let header = request.header();
-        let mut prefix = Prefix { settings, ..Prefix::default() };
+    /// Sessions with the same `header` share its encoding, which also spares each instance the memory for making it.
+    fn start<P: Protocol>(settings: u64, header: String, route: &Route, request: &Request) -> Result<Self> {
+        let key = format!("{OPENING_KEY}/{}", stable_hash(&header) % OPENINGS);
+        let shared = keep::get(Scope::Row, &key)?.and_then(|kept| {
+            let (made_from, has_items): (String, bool) = kept.value.parse().ok()?;
+            Some((kept.value.get(0).ok().filter(|_| made_from == header)?, has_items))
+        });
+        let (opening, has_items) = match shared {
+            Some(shared) => shared,
+            None => {
+                let (opening, has_items) = Self::opening::<P>(route, request)?;
+                let _ = keep::put(Scope::Row, &key, Some(Parcel::json(&(header, has_items))?.with(&opening)), None);
+                (opening, has_items)
+            }
+        };
+        let mut prefix = Prefix { settings, has_items, ..Prefix::default() };
         prefix.facts.conversation = format!("{:016x}", stable_hash(&request.prefix_hash(request.length().min(1))));
+        Ok(Self { prefix, parts: vec![opening], bytes: Vec::new() })
+    }
 
+    /// The header's fields and the start of the list, and whether that has an item.
+    fn opening<P: Protocol>(route: &Route, request: &Request) -> Result<(Buffer, bool)> {
+        let header = request.header();
         let system = Some(header.system.as_str()).filter(|system| !system.trim().is_empty());
         let tools: Vec<Tool> = header.tools.into_iter().map(Tool::from).collect();
         let (opening, first) = P::opening(route, system, Some(tools).filter(|tools| !tools.is_empty()));
-        let bytes = format!("{}\"{}\":[", fields(&opening), P::LIST).into_bytes();
-        let mut encoder = Self { prefix, parts: Vec::new(), bytes };
-        first.iter().try_for_each(|item| encoder.write_item(item, P::ITEM_END))?;
-        Ok(encoder)
+        let item = first.as_ref().map(Value::to_string).unwrap_or_default();
+        let item = item.strip_suffix(P::ITEM_END).unwrap_or_default();
+        Ok((Buffer::new(format!("{}\"{}\":[{item}", fields(&opening), P::LIST).as_bytes()), first.is_some()))
     }
 
     fn write_turns<P: Protocol>(&mut self, history: &mut History) -> Result<()> {

@@ -1,6 +1,8 @@
 //! An adapter's exports: one attempt from request to last chunk, and the server's list of models.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 use tenon_sdk::http::{self, Field, HttpRequest, HttpResponse, SecretField};
@@ -53,7 +55,7 @@ impl<P: Protocol> llm::adapter::Guest for Adapter<P> {
 
 impl<P: Protocol> worker::Guest for Adapter<P> {
     fn run(_name: String, input: Parcel) -> Result<Parcel> {
-        let (route, request, writer) = (input.parse::<Route>()?, input.get(0)?, input.last::<ReplyWriter>()?);
+        let (route, request, writer) = (parse_route(&input.data)?, input.get(0)?, input.last::<ReplyWriter>()?);
         let body = body::encode::<P>(&route, &input.data, &request)?;
         let mut decoding = Decoding::<P>::default();
         decoding.output.seed = request.length();
@@ -70,6 +72,15 @@ impl<P: Protocol> worker::Guest for Adapter<P> {
         writer.write(&decoding.finish())?;
         Ok(Parcel::empty())
     }
+}
+
+/// Nearly every request has the route of the one before.
+fn parse_route(json: &str) -> Result<Rc<Route>> {
+    thread_local!(static LAST: RefCell<Option<(String, Rc<Route>)>> = const { RefCell::new(None) });
+    LAST.with_borrow_mut(|last| match last {
+        Some((parsed, route)) if parsed == json => Ok(route.clone()),
+        _ => Ok(last.insert((json.into(), Rc::new(serde_json::from_str(json)?))).1.clone()),
+    })
 }
 
 /// If the server refused something stored, later requests go without it, and the error's code says so.
