@@ -45,7 +45,7 @@ impl Library {
 
     pub fn profile(&self, name: &str) -> Result<Profile> {
         let node = self.load(&PROFILE, name)?;
-        node.entries("a profile", &["bundles", "command", "closed"])?;
+        node.entries("a profile", &["bundles", "command", "closed", "oneThread"])?;
         let mut profile: Profile = node.read("the profile")?;
         self.add_option_sets(&mut profile.command)?;
         Ok(profile)
