@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use tenon_log::{Selection, Sessions, StoreKind};
 
-use crate::{Events, Model, Output, Protocol, Running};
+use crate::needs::BECOME_USER;
+use crate::{Events, Model, Output, PATIENCE, Protocol, Running};
 
 /// The key that [`Tenon::with_model`] sets.
 pub const API_KEY: &str = "sk-scripted-0123456789abcdef";
@@ -21,6 +22,7 @@ pub struct Tenon {
     root: PathBuf,
     program: PathBuf,
     env: BTreeMap<OsString, OsString>,
+    patience: Duration,
     _scratch: TempDir,
 }
 
@@ -32,7 +34,8 @@ impl Tenon {
         for folder in ["user/.tenon", "workspace", "tmp"] {
             fs::create_dir_all(root.join(folder)).unwrap();
         }
-        let mut tenon = Self { root: root.clone(), program: binary("tenon"), env: BTreeMap::new(), _scratch: scratch };
+        let (program, env) = (binary("tenon"), BTreeMap::new());
+        let mut tenon = Self { root: root.clone(), program, env, patience: *PATIENCE, _scratch: scratch };
         // No test can reach a real provider: every way out leads to a port that refuses.
         for way_out in ["DEEPSEEK_BASE_URL", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "HTTPS_PROXY"] {
             tenon = tenon.env(way_out, refusing_url());
@@ -75,6 +78,11 @@ impl Tenon {
         Self { program: program.into(), ..self }
     }
 
+    /// Lets [`Self::run`] take as long as a compiler needs for a project and its dependencies.
+    pub fn patient(self) -> Self {
+        Self { patience: *PATIENCE * 10, ..self }
+    }
+
     /// Holds `user` (`HOME`), `workspace` and `tmp` (`TMPDIR`).
     pub fn root(&self) -> &Path {
         &self.root
@@ -98,6 +106,23 @@ impl Tenon {
         path
     }
 
+    /// Writes a shell script that can be run.
+    pub fn script(&self, path: &str, commands: &str) -> PathBuf {
+        // Another process writes it: a file cannot be run while it is open for writing, and the child that another
+        // test is starting has a copy of each descriptor of this process.
+        let path = self.workspace().join(path);
+        let mut writer = Command::new("sh");
+        writer.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#]).arg(&path).arg(commands);
+        assert!(writer.status().unwrap().success());
+        path
+    }
+
+    /// The path of a copy of a built plugin that differs only in its hash: it ends in an empty custom section.
+    pub fn variant(&self, name: &str) -> String {
+        let bytes = [fs::read(plugin(name)).unwrap(), vec![0, 2, 1, b'v']].concat();
+        self.write(format!("{name}.wasm"), bytes).display().to_string()
+    }
+
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         let path = self.workspace().join(path);
@@ -118,9 +143,21 @@ impl Tenon {
 
     /// `tenon ARGS` in the workspace, not yet started.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.program);
+        self.other_command(&self.program, args)
+    }
+
+    /// As [`Self::command`], for another program.
+    pub fn other_command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).current_dir(self.workspace()).env_clear().envs(&self.env);
         command
+    }
+
+    /// Starts `tenon ARGS` on a terminal, through util-linux's `script`.
+    #[track_caller]
+    pub fn spawn_on_terminal(&self, args: &str) -> Running {
+        let mut script = self.other_command("script", &["-qec", &format!("\"$TENON\" {args}"), "/dev/null"]);
+        Running::start(script.env("TENON", &self.program))
     }
 
     #[track_caller]
@@ -131,7 +168,7 @@ impl Tenon {
     /// Runs `tenon ARGS` to its end, with empty stdin.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Output {
-        self.spawn(args).wait()
+        self.spawn(args).wait_within(self.patience)
     }
 
     /// The ids of the sessions in the default store, the most recently active first.
@@ -180,6 +217,18 @@ pub fn refusing_url() -> String {
     format!("http://{}", SOCKET.local_addr().unwrap())
 }
 
+/// A port for a server that cannot choose its own. It stays bound with `SO_REUSEADDR`, under which Linux lets that
+/// server listen on it, and gives it to no other test meanwhile.
+pub fn reserved_port() -> u16 {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).and_then(|()| socket.bind(([127, 0, 0, 1], 0).into())).unwrap();
+    let port = socket.local_addr().unwrap().port();
+    if cfg!(target_os = "linux") {
+        std::mem::forget(socket);
+    }
+    port
+}
+
 /// The checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -208,42 +257,11 @@ pub fn plugin(name: &str) -> String {
     path.display().to_string()
 }
 
-/// Tenon as a user without privileges, whose process id is in `pid` beside the workspace. Under root, that is a user
-/// in a namespace of its own, which keeps the checkout and the toolchains within reach.
+/// Tenon as a user without privileges where the machine allows, whose process id is in `pid` beside the workspace.
 pub fn unprivileged(model: &Model) -> Tenon {
     let tenon = Tenon::with_model(model);
-    let become_user =
-        if rustix::process::geteuid().is_root() { "unshare --map-user=1000 --map-group=1000" } else { "" };
-    let (root, program) = (tenon.root().display(), binary("tenon"));
-    let script = format!("#!/bin/sh\necho $$ > '{root}/pid'\nexec {become_user} '{}' \"$@\"\n", program.display());
-    // Another process writes it, as a file that this one has open for writing cannot be run.
-    let (draft, wrapper) = (tenon.write("../tenon.txt", script), tenon.root().join("tenon"));
-    assert!(Command::new("cp").arg(draft).arg(&wrapper).status().unwrap().success());
-    fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let (root, become_user, program) = (tenon.root().display(), BECOME_USER.unwrap_or_default(), binary("tenon"));
+    let commands = format!("echo $$ > '{root}/pid'\nexec {become_user} '{}' \"$@\"", program.display());
+    let wrapper = tenon.script("../tenon", &commands);
     tenon.program(wrapper)
-}
-
-/// A program that `make test` installs. Without it a test is skipped, except in CI.
-pub fn installed(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found =
-        std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(program)).find(|it| it.exists());
-    if found.is_none() {
-        skip(&format!("{program} is missing; `make test` installs what it can"));
-    }
-    found
-}
-
-/// Names the test as skipped, past the harness's capture of its output. In CI it fails instead.
-pub fn skip(cause: &str) {
-    assert!(std::env::var_os("CI").is_none(), "{cause}");
-    let _ = writeln!(std::io::stderr(), "skipped {}: {cause}", std::thread::current().name().unwrap_or("a test"));
-}
-
-/// Skips the rest of the test unless all these programs are [`installed`].
-#[macro_export]
-macro_rules! needs {
-    ($($program:expr),+) => {
-        $(let Some(_) = $crate::installed($program) else { return };)+
-    };
 }

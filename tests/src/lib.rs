@@ -15,30 +15,34 @@ mod client;
 mod events;
 mod harness;
 pub mod model;
+mod needs;
 mod process;
 mod puppet;
+mod rows;
 pub mod web;
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use client::Client;
 pub use events::Events;
-pub use harness::{
-    API_KEY, Tenon, binary, installed, plugin, refusing_url, repository, skip, target_dir, unprivileged,
-};
+pub use harness::{API_KEY, Tenon, binary, plugin, refusing_url, repository, reserved_port, target_dir, unprivileged};
 pub use model::{Gate, Model, Protocol, Reply, Request, Role};
+pub use needs::{Feature, Need, installed, skip};
 pub use process::{Output, Running};
 pub use puppet::Puppet;
+pub use rows::{approver, driver};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 
 /// The limit on every wait. It only ends a hang, so it allows for compiling plugins on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(180);
+static PATIENCE: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_millis(std::env::var("PATIENCE_MS").map_or(180_000, |ms| ms.parse().unwrap())));
 
 /// Looks until there is something to see, and fails the test if that takes too long.
 #[track_caller]
 pub fn wait_until<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
-    let Some(found) = poll(PATIENCE, look) else { panic!("waited in vain for {what}") };
+    let Some(found) = poll(*PATIENCE, look) else { panic!("waited in vain for {what}") };
     found
 }
 

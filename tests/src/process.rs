@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::{Events, PATIENCE, poll};
+use crate::{Events, PATIENCE, Value, json, poll};
 
 /// A process in a group of its own. Dropping it kills the group.
 pub struct Running {
@@ -78,6 +78,13 @@ impl Running {
         String::from_utf8_lossy(&line).into_owned()
     }
 
+    /// Gives an order to the [`driver`](crate::driver), and returns its answer.
+    #[track_caller]
+    pub fn order(&mut self, name: &str, argument: impl Into<Value>) -> Value {
+        self.send(format!("{}\n", json!([name, argument.into()])));
+        serde_json::from_str(&self.next_line()).unwrap()
+    }
+
     /// Waits until `text` has appeared on stdout or stderr.
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
@@ -87,7 +94,7 @@ impl Running {
     /// As [`crate::wait_until`], but fails as soon as the process has ended, and shows its output.
     #[track_caller]
     pub fn wait_until<T>(&self, what: &str, mut look: impl FnMut(&Self) -> Option<T>) -> T {
-        let found = poll(PATIENCE, || {
+        let found = poll(*PATIENCE, || {
             let ended = self.has_ended();
             look(self).map(Some).or(ended.then_some(None))
         });
@@ -98,7 +105,7 @@ impl Running {
     /// Closes stdin and waits for the end.
     #[track_caller]
     pub fn wait(self) -> Output {
-        self.wait_within(PATIENCE)
+        self.wait_within(*PATIENCE)
     }
 
     #[track_caller]

@@ -1,10 +1,11 @@
 //! A test that plays the model a call at a time, and so can act on the world between two calls.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::{Model, Output, Reply, Running, Tenon, Value};
+use crate::{Model, Output, Reply, Running, Tenon, Value, wait_until};
 
 pub struct Puppet {
     pub tenon: Tenon,
@@ -65,6 +66,17 @@ impl Puppet {
         let result = self.call(tool, arguments.clone());
         assert!(result.contains(text), "{tool} {arguments} should have said {text:?}, and said:\n{result}");
         result
+    }
+
+    /// Repeats a call until its result has `text` in it.
+    #[track_caller]
+    pub fn expect_soon(&mut self, tool: &str, arguments: Value, text: &str) {
+        wait_until(&format!("{tool} to say {text:?}"), || {
+            let is_said = self.call(tool, arguments.clone()).contains(text);
+            // A turn has only so many steps.
+            std::thread::sleep(Duration::from_millis(if is_said { 0 } else { 250 }));
+            is_said.then_some(())
+        });
     }
 
     /// Kills the process, after which no other can be started.

@@ -41,7 +41,7 @@ impl std::ops::Deref for Server {
 impl Client {
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(&self.authority).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(*PATIENCE)).unwrap();
         stream
     }
 
@@ -173,7 +173,7 @@ impl Stream {
     pub fn until(&mut self, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
         let started = std::time::Instant::now();
         loop {
-            let Some((found, data)) = self.frame().filter(|_| started.elapsed() < PATIENCE) else {
+            let Some((found, data)) = self.frame().filter(|_| started.elapsed() < *PATIENCE) else {
                 panic!("the stream had no such {name}; its last event was {:?}", self.events.last());
             };
             if found == name && wanted(&data) {

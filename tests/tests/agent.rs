@@ -1,32 +1,19 @@
 //! The inbox and the loop: what is logged and sent for each kind of input, failure and cancellation.
 
-use tenon_tests::{Events, Gate, Model, Reply, Role, Running, Tenon, Value, json, plugin};
+use tenon_tests::{Events, Gate, Model, Reply, Role, Running, Tenon, Value, driver, json};
 
 /// An agent that takes orders through the `test-driver` front end.
 struct Driver(Running);
 
-fn install_driver(tenon: &Tenon, config: Value) {
-    let grant = json!({
-        "provide": ["host/app"],
-        "call": ["agent/agents", "agent/inbox", "host/jobs", "host/sessions", "host/stdio"],
-        "listen": ["agent/pre-step", "agent/request", "agent/setup", "agent/turn-stopping"],
-        "read": ["*"],
-    });
-    tenon.patch(
-        &json!([{"id": "headless", "plugin": plugin("test-driver"), "config": config, "grant": grant}]).to_string(),
-    );
-}
-
 impl Driver {
     fn start(tenon: &Tenon, config: Value) -> Self {
-        install_driver(tenon, config);
+        tenon.patch(&json!([driver(config)]).to_string());
         Self(tenon.spawn(&["run", "--session", "driven", "unused"]))
     }
 
     #[track_caller]
     fn order(&mut self, name: &str, argument: impl Into<Value>) -> Value {
-        self.0.send(format!("{}\n", json!([name, argument.into()])));
-        serde_json::from_str(&self.0.next_line()).unwrap()
+        self.0.order(name, argument)
     }
 
     #[track_caller]
@@ -130,6 +117,7 @@ fn a_message_can_be_withdrawn_until_it_is_claimed() {
 
 #[test]
 fn a_cancel_at_each_point_ends_that_turn_alone() {
+    tenon_tests::needs!(Sandbox);
     // The point, then the steps and replies that the cancelled turn has logged.
     let points = [("pre-step", 0, 0), ("request", 1, 0), ("stream", 1, 0), ("tool", 1, 1), ("turn-stopping", 1, 1)];
     for (point, steps, replies) in points {
@@ -269,7 +257,7 @@ fn a_listener_keeps_a_turn_going_by_steering() {
 #[test]
 fn a_refused_agent_leaves_no_session() {
     let tenon = Tenon::new();
-    install_driver(&tenon, json!({"refuse": "closed today"}));
+    tenon.patch(&json!([driver(json!({"refuse": "closed today"}))]).to_string());
     tenon.run(&["run", "--max-steps", "3", "unused"]).exits(1).says("closed today");
     tenon.patch("").run(&["run", "--continue", "go"]).exits(1).says("no session to continue");
 }

@@ -19,7 +19,7 @@ fn workshop(model: &Model) -> Tenon {
     let inherited =
         env::vars().filter(|(name, _)| prefixes.iter().any(|prefix| name.to_uppercase().starts_with(prefix)));
     inherited
-        .fold(Tenon::with_model(model), |tenon, (name, value)| tenon.env(&name, value))
+        .fold(Tenon::with_model(model).patient(), |tenon, (name, value)| tenon.env(&name, value))
         .env("HTTPS_PROXY", env::var_os("HTTPS_PROXY").unwrap_or_default())
         .env("PATH", path.unwrap())
         .env("CARGO_HOME", own("CARGO_HOME", ".cargo"))
@@ -27,7 +27,7 @@ fn workshop(model: &Model) -> Tenon {
         .env("CARGO_TARGET_DIR", target_dir().join("authoring"))
 }
 
-/// Rust projects share compiled dependencies, and a build that waits for cargo's lock would run out of time.
+/// Rust projects share compiled dependencies, so their builds take turns.
 fn cargo_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -83,6 +83,7 @@ fn javascript_templates() {
 /// A `sh` block is run, a `text` block is how its output ends, and a block that names a file is written there.
 #[test]
 fn the_tutorial_works_as_written() {
+    tenon_tests::needs!("componentize-qjs");
     let model = greeter();
     let tenon = workshop(&model);
     let page = fs::read_to_string(repository().join("docs/plugins.md")).unwrap();
@@ -90,11 +91,7 @@ fn the_tutorial_works_as_written() {
     for (kind, body) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
         match kind.split_once(' ').unwrap_or((kind, "")) {
             ("sh", _) => {
-                let template = tenon.command(&[]);
-                let mut shell = Command::new("sh");
-                shell.env_clear().envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))));
-                printed =
-                    Running::start(shell.current_dir(tenon.workspace()).args(["-ec", body])).wait().success().stdout;
+                printed = Running::start(&mut tenon.other_command("sh", &["-ec", body])).wait().success().stdout;
             }
             ("text", _) => {
                 assert!(printed.ends_with(body), "{printed}");
@@ -149,6 +146,7 @@ fn dev_swaps_a_saved_change_into_the_running_turn_and_survives_a_broken_one() {
 
 #[test]
 fn mistakes_get_a_message_and_lose_nothing() {
+    tenon_tests::needs!("componentize-qjs");
     let model = greeter();
     let tenon = workshop(&model);
     tenon.write("taken/notes.txt", "mine");
@@ -199,6 +197,7 @@ tool("post", { description: "", run: ({ url }) => fetch(url, { method: "POST", b
 
 #[test]
 fn script_tools_return_values_fail_cleanly_and_reach_only_granted_hosts() {
+    tenon_tests::needs!("componentize-py", "componentize-qjs");
     for (language, file, source) in [("python", "plugin.py", PYTHON_TOOLS), ("js", "plugin.js", JAVASCRIPT_TOOLS)] {
         let [site, other] = [(); 2].map(|()| Model::with(|request| Reply::raw([&request.body, &b"!"[..]])));
         let calls = Reply::call("echo", json!({"points": [{"x": 1.5}], "unit": null, "surplus": 1}))
@@ -251,6 +250,7 @@ fn examples(model: &Model, names: &[&str]) -> Tenon {
 
 #[test]
 fn the_weather_example_sends_a_key_that_it_never_sees() {
+    tenon_tests::needs!("componentize-qjs");
     let site = Model::with(|_| Reply::status(200, r#"{"summary": "rain", "temperature": 7}"#));
     let model = Model::script([Reply::call("weather", json!({"city": "Köln & more"})), Reply::text("Done")]);
     let tenon = examples(&model, &["weather"]).env("WEATHER_URL", site.origin()).env("WEATHER_KEY", "key-0123456789");
@@ -262,6 +262,7 @@ fn the_weather_example_sends_a_key_that_it_never_sees() {
 
 #[test]
 fn the_policy_example_passes_its_test() {
+    tenon_tests::needs!("componentize-py");
     examples(&greeter(), &[]).run(&["plugin", "test", "protect-paths"]).success();
 }
 
@@ -278,6 +279,7 @@ fn the_loop_example_plans_without_tools_and_then_acts() {
 
 #[test]
 fn the_tally_examples_meet_over_interfaces_that_the_host_has_never_seen() {
+    tenon_tests::needs!("componentize-qjs");
     let _turn = cargo_turn();
     let heard = Gate::new();
     let counts =

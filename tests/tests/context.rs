@@ -153,6 +153,7 @@ fn an_overflow_that_nothing_mends_fails_the_turn_and_not_the_session() {
 
 #[test]
 fn a_summary_after_a_kill_has_the_interrupted_result_and_runs_nothing_again() {
+    tenon_tests::needs!(Sandbox);
     let command = json!({"command": "echo once >> ran; sleep 30", "description": "wait"});
     let model = Model::script([
         read(0, 100),

@@ -32,6 +32,7 @@ mod main_job {
 
     #[test]
     fn mends_a_failing_check_over_http() {
+        tenon_tests::needs!(Sandbox);
         let model = Model::script([
             bash("sh check.sh"),
             Reply::reasoning("The answer is off by one.").and_call("read", json!({"file_path": "answer.txt"})),
@@ -69,6 +70,7 @@ mod main_job {
 
     #[test]
     fn the_demo_needs_no_key() {
+        tenon_tests::needs!(Sandbox);
         let mut demo = Command::new(repository().join("tests/demo/run.sh"));
         demo.arg(binary("tenon")).env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "PATH"));
         let output = Running::start(&mut demo).wait().success();
@@ -143,6 +145,7 @@ mod waterfalls {
 
     #[test]
     fn listeners_change_the_request_and_the_reply_in_row_order() {
+        tenon_tests::needs!(Sandbox);
         let model = Model::script([bash("echo ran"), Reply::text("Done! Truly.")]);
         let output = intercepted(&model, &["outer", "inner"]).run(&["run", "Go"]).success();
 
@@ -188,6 +191,7 @@ mod waterfalls {
 
     #[test]
     fn each_use_of_next_runs_the_whole_rest() {
+        tenon_tests::needs!(Sandbox);
         let model = Model::script([bash("printf x >> count # repeat me"), Reply::text("Done")]);
         let tenon = intercepted(&model, &["outer", "inner"]);
         complete(&tenon, "Go");
@@ -215,9 +219,10 @@ mod isolation {
     - id: troublemaker
       plugin: '{}'
       grant: {{call: [tools/runtime]}}
-      limits: {{memoryMiB: 64, cpuMs: 1000}}
+      limits: {{memoryMiB: 64, cpuMs: {}}}
 ",
-            plugin("test-unruly")
+            plugin("test-unruly"),
+            if act == "spin" { 1000 } else { 600_000 },
         ));
         let events = complete(&tenon, "Go");
 
@@ -294,6 +299,7 @@ mod interruption {
 
     #[test]
     fn in_a_command() {
+        tenon_tests::needs!("python3", Sandbox);
         // The command and its child ignore polite signals, and hold a lock for as long as they live.
         let holder = "import fcntl, time; lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX); open('begun', 'w'); time.sleep(600)";
         let model =

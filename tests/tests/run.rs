@@ -1,11 +1,10 @@
 //! `tenon run` as a script or a person at a terminal meets it.
 
-use std::process::Command;
-
-use tenon_tests::{Gate, Model, Reply, Role, Running, Tenon, json};
+use tenon_tests::{Gate, Model, Reply, Role, Tenon, json};
 
 #[test]
 fn a_task_reads_edits_and_runs_and_stdout_is_only_the_answer() {
+    tenon_tests::needs!(Sandbox);
     let model = Model::script([
         Reply::text("Let me look").and_call("read", json!({"file_path": "a.txt"})),
         Reply::call("edit", json!({"file_path": "a.txt", "old_string": "broken", "new_string": "mended"})),
@@ -90,11 +89,7 @@ fn a_terminal_gets_progress_but_no_control_sequence_from_the_model_or_a_tool() {
         Reply::text(&format!("Not{hostile} there")),
     ]);
     let tenon = Tenon::with_model(&model).env("TERM", "xterm").env("NO_COLOR", "1");
-    let plain = tenon.command(&[]);
-    let mut script = Command::new("script");
-    script.args(["-qec", "\"$TENON\" run go", "/dev/null"]).current_dir(tenon.workspace()).env_clear();
-    script.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("TENON", plain.get_program());
-    let screen = Running::start(&mut script).wait().success().stdout;
+    let screen = tenon.spawn_on_terminal("run go").wait().success().stdout;
 
     let ours = ["\x1b[K", "\x1b[?7l", "\x1b[?7h"];
     let screen = &screen[screen.find("Let me").unwrap()..];

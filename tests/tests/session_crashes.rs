@@ -36,6 +36,7 @@ fn assert_each_ran_once(tenon: &Tenon, log: &Events) {
 }
 
 fn survives_kills((store, kind): (&str, StoreKind)) {
+    tenon_tests::needs!(Sandbox);
     let kills: usize = std::env::var("KILLS").map_or(KILLS_A_SESSION, |kills| kills.parse().unwrap());
     let (mut random, mut interrupted) = (StdRng::seed_from_u64(store.len() as u64), 0);
     for _ in 0..kills.div_ceil(KILLS_A_SESSION) {
@@ -90,6 +91,7 @@ fn jsonl_sessions_survive_kills() {
 
 #[test]
 fn a_full_disk_stops_the_turn_before_its_next_action() {
+    tenon_tests::needs!(Sandbox);
     for (store, kind) in STORES {
         let model = Model::with(|request| match request.messages.last().unwrap() {
             last if last.text == "rest" => Reply::text("Resting"),

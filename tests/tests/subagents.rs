@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tenon_tests::{Events, Gate, Model, Reply, Request, Role, Running, Signal, Tenon, Value, json, plugin};
+use tenon_tests::{
+    Events, Gate, Model, Reply, Request, Role, Running, Signal, Tenon, Value, approver, driver, json, plugin,
+};
 
 /// What a child was last told to do. None for the root agent.
 fn task(request: &Request) -> Option<&str> {
@@ -61,13 +63,7 @@ fn requests_of(model: &Model, wanted: Option<&str>) -> Vec<Arc<Request>> {
 /// The root agent at work under a front end that takes orders.
 fn driven(model: &Model) -> (Tenon, Running) {
     let tenon = Tenon::with_model(model);
-    let grant = json!({
-        "provide": ["host/app"],
-        "call": ["agent/agents", "agent/inbox", "host/jobs", "host/sessions", "host/stdio"],
-        "listen": ["agent/pre-step", "agent/request", "agent/setup", "agent/turn-stopping"],
-        "read": ["*"],
-    });
-    tenon.patch(&json!([{"id": "headless", "plugin": plugin("test-driver"), "grant": grant}]).to_string());
+    tenon.patch(&json!([driver(json!({}))]).to_string());
     let mut running = tenon.spawn(&["run", "--session", "root", "unused"]);
     running.send("[\"followup\", \"go\"]\n");
     (tenon, running)
@@ -272,9 +268,7 @@ fn a_child_has_no_more_rights_than_its_parent_has_now() {
         },
     );
     let tenon = Tenon::with_model(&model);
-    let (config, grant) = (json!({"answers": ["once"]}), json!({"listen": ["user/approver"]}));
-    let person = json!({"id": "person", "plugin": plugin("test-commands"), "config": config, "grant": grant});
-    tenon.patch(&json!([{"insert": [person]}]).to_string());
+    tenon.patch(&json!([approver(&["once"])]).to_string());
     tenon.run(&["run", "--session", "root", "--permission", "danger-full-access", "--allow-network", "go"]).success();
     assert_eq!(descendants(&tenon, "root")[0].last_of("agent/options")["permission"], "danger-full-access");
 

@@ -35,10 +35,3 @@ fn is_text(event: &Value) -> bool {
 fn has_prompt(state: &Value) -> bool {
     state["prompts"][0].is_object()
 }
-
-/// A copy of a built plugin that differs only in its hash.
-fn variant(tenon: &Tenon, name: &str) -> String {
-    let custom_section = b"\x00\x02\x01x";
-    let bytes = [&std::fs::read(tenon_tests::plugin(name)).unwrap()[..], custom_section].concat();
-    tenon.write(tenon.root().join(format!("{name}.wasm")), bytes).display().to_string()
-}

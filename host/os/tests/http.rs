@@ -142,6 +142,7 @@ async fn a_secret_that_a_refusal_repeats_is_masked_across_frames() {
 
 #[tokio::test]
 async fn https_speaks_http_2_and_trusts_only_what_it_is_told_to() {
+    tenon_tests::needs!("openssl");
     let folder = tempfile::tempdir().unwrap();
     let (tls, file) = certificate(&folder);
     let (port, seen) = server(Some(tls)).await;
@@ -165,6 +166,7 @@ async fn https_speaks_http_2_and_trusts_only_what_it_is_told_to() {
 
 #[tokio::test]
 async fn a_proxy_tunnels_https_and_relays_http_but_not_for_exempt_hosts() {
+    tenon_tests::needs!("openssl");
     let folder = tempfile::tempdir().unwrap();
     let (tls, file) = certificate(&folder);
     let ((secure, _), (plain, _)) = (server(Some(tls)).await, server(None).await);

@@ -57,7 +57,7 @@ fn extended_attributes_survive_a_write() {
     let path = root.join("in/file");
     reach.write(&path, b"old", &Expected::Absent).unwrap();
     if rustix::fs::setxattr(&path, "user.note", b"kept", XattrFlags::empty()) == Err(rustix::io::Errno::NOTSUP) {
-        return;
+        return tenon_tests::skip("the temporary folder has no extended attributes");
     }
     reach.write(&path, b"new", &Expected::Anything).unwrap();
     let mut value = [0; 4];

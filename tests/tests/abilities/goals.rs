@@ -2,7 +2,7 @@
 
 use tenon_tests::{Events, Gate, Model, Reply, Request, Role, Tenon, Value, json};
 
-use crate::{drive, order};
+use crate::drive;
 
 /// `update_goal` for the goal that the last round names.
 fn update(request: &Request, action: &str, more: Value) -> Reply {
@@ -71,7 +71,7 @@ fn the_user_goes_first_and_a_cancel_pauses() {
     let tenon = Tenon::with_model(&model);
     let mut running = drive(&tenon, &[], &[("command", "/goal tidy up")]);
     first.wait_for(1);
-    order(&mut running, "followup", "a question");
+    running.order("followup", "a question");
     first.open();
     third.wait_for(1);
     assert!(
@@ -80,7 +80,7 @@ fn the_user_goes_first_and_a_cancel_pauses() {
             && model.request(2).mentions("round=\"2")
     );
     for (name, argument) in [("cancel", ""), ("idle", ""), ("followup", "thanks")] {
-        order(&mut running, name, argument);
+        running.order(name, argument);
     }
     running.wait().success();
     assert_eq!(states(&tenon.stored("s")), ["active 1", "active 2", "paused 2"]);

@@ -59,6 +59,7 @@ fn a_later_turn_is_told_only_what_changed_and_an_unreadable_file_is_no_removal()
 
 #[test]
 fn a_file_tool_finds_nested_files_and_an_edit_to_one_is_followed() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = Puppet::new();
     for (path, text) in [
         ("a/AGENTS.md", "rule of a"),

@@ -38,6 +38,7 @@ fn use_everything(entry: Value) {
 
 #[test]
 fn the_reference_server_works_over_stdio() {
+    tenon_tests::needs!(Sandbox);
     if let Some(server) = installed("mcp-server-everything") {
         use_everything(json!({ "command": server, "args": ["stdio"] }));
     }
@@ -46,7 +47,7 @@ fn the_reference_server_works_over_stdio() {
 #[test]
 fn the_reference_server_works_over_http() {
     let Some(server) = installed("mcp-server-everything") else { return };
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = tenon_tests::reserved_port();
     let running = Running::start(Command::new(server).arg("streamableHttp").env("PORT", port.to_string()));
     running.wait_for("listening");
     use_everything(json!({ "type": "http", "url": format!("http://127.0.0.1:{port}/mcp") }));

@@ -44,6 +44,7 @@ fn questions_reach_a_front_end_that_can_ask_and_are_not_offered_without_one() {
 
 #[test]
 fn in_plan_mode_no_tool_or_command_writes_until_the_plan_is_approved() {
+    tenon_tests::needs!(Sandbox);
     for permission in ["workspace-write", "danger-full-access"] {
         let mut puppet = Puppet::new();
         let user = client(json!({ "answers": [{ "plan": "add tests" }, {}, { "plan": "Approve" }] }));
@@ -105,6 +106,7 @@ fn plan_mode_survives_a_resume_until_it_is_switched_off() {
 
 #[test]
 fn a_shell_that_was_open_before_plan_mode_loses_its_rights() {
+    tenon_tests::needs!(Sandbox);
     let bash = |file: &str| Reply::call("bash", json!({ "command": format!("echo x > {file}") }));
     let model = Model::script([bash("before"), Reply::text("Done"), bash("after"), Reply::text("Done")]);
     let tenon = Tenon::with_model(&model);

@@ -1,7 +1,5 @@
 //! `web_fetch` and `web_search`, against servers of the test's own on loopback.
 
-use std::process::Command;
-
 use tenon_tests::{API_KEY, Model, Puppet, Reply, Running, Tenon, Value, json};
 
 use crate::{approver, assert_in_order};
@@ -45,22 +43,19 @@ fn a_private_address_is_refused_in_any_spelling_and_after_a_redirect() {
 /// The resolver is a `hosts` file of the test's own, mounted in a namespace that asks no name server.
 #[test]
 fn a_public_looking_name_is_refused_once_it_resolves_to_a_private_address() {
-    let unshare = ["unshare", "--map-root-user", "--mount"];
-    if !Command::new(unshare[0]).args(&unshare[1..]).arg("true").status().is_ok_and(|status| status.success()) {
-        return tenon_tests::skip("this machine has no user namespaces");
-    }
+    tenon_tests::needs!("unshare", "mount", Namespaces);
     let private = Model::with(|_| page("text/plain", "secret"));
     let url = format!("http://docs.example.test:{}/", private.port());
     let fetch = |url: String| Reply::call("web_fetch", json!({ "url": url }));
     let named = Model::script([redirect(&url)]);
     let model = Model::script([fetch(url), fetch(named.origin()), Reply::text("Done")]);
-    let tenon = Tenon::with_model(&model).program(unshare[0]);
+    let tenon = Tenon::with_model(&model).program("unshare");
     tenon.patch(&json!([reaching(&[&named], json!({}))]).to_string());
     tenon.write("hosts", "127.0.0.1 docs.example.test\n");
     tenon.write("nsswitch.conf", "hosts: files\n");
     let script = r#"mount --bind hosts /etc/hosts && mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$0" run --allow-network go"#;
     let binary = tenon_tests::binary("tenon");
-    Running::start(tenon.command(&unshare[1..]).args(["sh", "-c", script]).arg(binary)).wait().success();
+    Running::start(tenon.command(&["--map-root-user", "--mount", "sh", "-c", script]).arg(binary)).wait().success();
     for index in [1, 2] {
         assert!(model.request(index).last_result().contains("docs.example.test (127.0.0.1) is not a public address"));
     }
@@ -108,7 +103,9 @@ fn pages_come_as_bounded_text() {
         _ => Reply::status(404, r#"{"error":"no such page"}"#),
     });
     let mut puppet = Puppet::new();
-    puppet.tenon.patch(&json!([reaching(&[&site], json!({ "maxCharacters": 1000, "timeoutMs": 3000 }))]).to_string());
+    puppet
+        .tenon
+        .patch(&json!([reaching(&[&site], json!({ "maxCharacters": 1000, "timeoutMs": 170_000 }))]).to_string());
     puppet.start(&["--allow-network"]);
     for (path, said) in [
         ("/moved", "/html (HTTP 200)\n\n# Title\n\n* é [b](/b)\n\n```\nx\n y\n```"),
@@ -120,13 +117,17 @@ fn pages_come_as_bounded_text() {
         ("/image", "is image/png, not text"),
         ("/loop", "more than 5 redirects"),
         ("/file", "must start with http"),
-        ("/slow", "did not arrive within 3000 ms"),
         ("/none", "(HTTP 404)\n\n{\"error\""),
     ] {
         puppet.expect("web_fetch", json!({ "url": site.origin() + path }), said);
     }
     puppet.expect("web_fetch", json!({ "url": site.origin().replace("//", "//me:pw@") }), "user name or password");
     puppet.expect("web_fetch", json!({ "url": "just words" }), "is not valid");
+    puppet.finish();
+
+    puppet.tenon.patch(&json!([reaching(&[&site], json!({ "timeoutMs": 300 }))]).to_string());
+    puppet.start(&["--allow-network"]);
+    puppet.expect("web_fetch", json!({ "url": site.origin() + "/slow" }), "did not arrive within 300 ms");
     puppet.finish();
 }
 

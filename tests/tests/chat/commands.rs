@@ -12,7 +12,7 @@ fn counting() -> Model {
 fn the_first_run_asks_for_a_provider_and_goes_on_to_the_chat() {
     tenon_tests::needs!("tmux");
     let model = Model::with(|request| match request.path.ends_with("/models") {
-        true => Reply::status(200, r#"{"data": [{"id": "tiny"}]}"#),
+        true => Reply::status(200, r#"{"data": [{"id": "tiny", "context_length": 32768}]}"#),
         false => Reply::text("Hello from tiny"),
     });
     let tenon = Tenon::new();
@@ -69,7 +69,7 @@ fn shared_commands_are_listed_and_run_and_other_slashes_are_messages() {
 
 #[test]
 fn drafts_have_lines_files_commands_and_a_history_that_goes_with_its_session() {
-    tenon_tests::needs!("tmux");
+    tenon_tests::needs!("tmux", Sandbox);
     let model = counting();
     let tenon = Tenon::with_model(&model);
     tenon.write("src/deep/widget.rs", "");

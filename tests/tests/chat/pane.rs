@@ -1,5 +1,6 @@
 //! A shell in a tmux server of its own, with tenon's scratch environment.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -11,21 +12,19 @@ pub const IDLE: &str = "Say what to do";
 
 pub struct Pane {
     root: PathBuf,
+    commands: Cell<u32>,
 }
 
 impl Pane {
     /// At the shell's prompt, 80 columns by 24 rows.
     pub fn open(tenon: &Tenon) -> Self {
-        let pane = Self { root: tenon.root().into() };
-        let inherited = tenon.command(&[]);
-        let mut server = pane.command(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24"]);
-        server.arg(format!("PS1='$ ' PATH='{}':$PATH exec bash --norc --noprofile", binary("").display()));
-        server.env_clear().envs(inherited.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        assert!(
-            server.current_dir(tenon.workspace()).status().expect("tmux is missing; `make test` installs it").success()
-        );
+        let pane = Self { root: tenon.root().into(), commands: Cell::new(0) };
+        let shell = format!("PS1='$ ' PATH='{}':$PATH exec bash --norc --noprofile", binary("").display());
+        let mut server = tenon.other_command("tmux", &["-u", "-f", "/dev/null", "-S"]);
+        server.arg(pane.root.join("tmux")).args(["new-session", "-d", "-x", "80", "-y", "24", &shell]);
+        assert!(server.status().unwrap().success());
         pane.tmux(&["pipe-pane", &format!("cat > '{}/written'", pane.root.display())]);
-        pane.enter("stty -g > ../mode; echo ready $?").sees("ready 0");
+        pane.shell("stty -g > ../mode");
         pane
     }
 
@@ -37,8 +36,17 @@ impl Pane {
     }
 
     pub fn start(&self, options: &str) -> &Self {
-        self.enter("clear; echo cleared $?").sees("cleared 0");
+        self.shell("clear");
         self.enter(&format!("sh -c 'echo $$ > ../pid; exec tenon {options}'; echo status $?"))
+    }
+
+    /// Runs a command that must succeed. It is numbered, since an earlier one's status may still be on the screen.
+    #[track_caller]
+    fn shell(&self, command: &str) {
+        // What is typed before the prompt would go to a tenon that is still leaving.
+        self.until("the prompt", |pane| pane.screen().lines().rfind(|line| !line.is_empty()) == Some("$"));
+        let number = self.commands.replace(self.commands.get() + 1);
+        self.enter(&format!("{command}; echo command {number}: $?")).sees(&format!("command {number}: 0"));
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -124,7 +132,7 @@ impl Pane {
     /// The shell has the terminal as it gave it away.
     #[track_caller]
     pub fn is_restored(&self) -> &Self {
-        self.enter("clear; stty -g | cmp - ../mode; echo compared $?").sees("compared 0");
+        self.shell("clear; stty -g | cmp - ../mode");
         assert_eq!(self.tmux(&["display", "-p", "#{cursor_flag} #{wrap_flag} #{alternate_on}"]), "1 1 0\n");
         self.until("each mode to be undone", |pane| {
             let written = pane.written();

@@ -103,7 +103,7 @@ fn tab_holds_a_message_for_the_next_turn() {
 
 #[test]
 fn sequences_from_the_model_a_tool_or_a_file_name_do_not_reach_the_terminal() {
-    tenon_tests::needs!("tmux");
+    tenon_tests::needs!("tmux", Sandbox);
     let evil = "\x1b]2;owned\x07\x1b]52;c;aGk=\x07\x1b[?1049h\u{9b}31m\x1bc\u{202e}\r\x08";
     let mut deltas = Vec::from_iter(evil.chars().map(String::from));
     deltas.push("&#27;]2;owned&#7; [link](&#27;c)\n```\n\x1b[2J\n```\nthe end".into());

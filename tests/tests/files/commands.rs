@@ -24,6 +24,7 @@ pub fn wait_for_daemon_to_end(agent: &Agent) {
 }
 
 fn commands_and_file_tools_share_the_workspace(agent: &mut Agent) {
+    tenon_tests::needs!(Sandbox);
     agent.expect("write", write("it's a/語 $x.txt", "from a tool\n"), "Created");
     let copy = json!({"command": "cat *.txt; echo from a command > ../b", "workdir": "it's a"});
     agent.expect("bash", copy, "from a tool");
@@ -38,6 +39,7 @@ fn commands_and_file_tools_share_the_workspace(agent: &mut Agent) {
 }
 
 fn results_have_both_streams_and_the_end(agent: &mut Agent) {
+    tenon_tests::needs!(Sandbox);
     assert_eq!(agent.call("bash", bash("echo out; echo err >&2; cat; exit 7")), "out\n[stderr]\nerr\n[exit code: 7]");
     agent.expect("bash", bash("kill -USR1 $$"), "[killed by signal: SIGUSR1]");
     agent.expect("bash", json!({"command": "true", "workdir": "nowhere"}), "Error: ");
@@ -48,6 +50,7 @@ fn results_have_both_streams_and_the_end(agent: &mut Agent) {
 }
 
 fn what_a_command_starts_lives_until_the_session_ends(agent: &mut Agent) {
+    tenon_tests::needs!("setsid", "flock", Sandbox);
     agent.expect("bash", bash(&format!("{DAEMON}; (while echo chat; do sleep 0.01; done) & echo ready")), "ready");
     agent.expect("bash", bash("sleep 0.2; flock -n held true || echo still there"), "still there");
     agent.finish();
@@ -55,6 +58,7 @@ fn what_a_command_starts_lives_until_the_session_ends(agent: &mut Agent) {
 }
 
 fn a_timeout_and_a_kill_end_the_whole_tree(agent: &mut Agent) {
+    tenon_tests::needs!("setsid", "flock", Sandbox);
     let endless = format!("{DAEMON}; echo begun; sleep 200");
     agent.expect("bash", json!({"command": endless, "run_in_background": true}), "bash-1");
     wait_until("the job", || agent.machine().workspace().join("up").exists().then_some(()));
@@ -64,13 +68,17 @@ fn a_timeout_and_a_kill_end_the_whole_tree(agent: &mut Agent) {
 }
 
 fn a_terminal_drives_a_repl_and_interrupts_it(agent: &mut Agent) {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", "setsid", "flock", Sandbox);
     agent.patch(json!({"id": "tool-terminal", "disabled": false}));
     let typed = |text: &str| json!({"sessionId": "terminal-1", "text": text});
     agent.expect("terminal_open", json!({"type": "shell"}), "terminal-1");
     agent.expect("terminal_send", typed("stty size"), "40 160");
-    agent.expect("terminal_send", typed("python3 -qic 'import time; print(6 * 7); time.sleep(200)'"), "42");
-    agent.expect("terminal_signal", json!({"sessionId": "terminal-1", "signal": "SIGINT"}), "KeyboardInterrupt");
+    // A send also returns when a slow program has been silent for a while.
+    let screen = json!({"sessionId": "terminal-1"});
+    agent.call("terminal_send", typed("python3 -qic 'import time; print(6 * 7); time.sleep(200)'"));
+    agent.expect_soon("terminal_read", screen.clone(), "42");
+    agent.call("terminal_signal", json!({"sessionId": "terminal-1", "signal": "SIGINT"}));
+    agent.expect_soon("terminal_read", screen, "KeyboardInterrupt\n>>>");
     agent.expect("terminal_send", typed("exit(3 + 4)"), "$ ");
     agent.expect("terminal_send", typed(&format!("echo code $?; {DAEMON}")), "code 7");
     agent.call("terminal_close", json!({"sessionId": "terminal-1"}));

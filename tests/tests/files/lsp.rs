@@ -9,7 +9,7 @@ fn at(operation: &str, path: &str, line: u32, character: u32) -> Value {
 }
 
 fn a_real_server_answers_each_operation(agent: &mut Agent) {
-    let Some(_) = installed("pyright-langserver") else { return };
+    tenon_tests::needs!("pyright-langserver", Sandbox);
     agent.patch(json!({"include": "lsp"}));
     agent.machine().write(
         "shapes.py",
@@ -32,6 +32,7 @@ fn a_real_server_answers_each_operation(agent: &mut Agent) {
 
 #[test]
 fn servers_are_confined_and_their_failures_are_named() {
+    tenon_tests::needs!(Sandbox);
     let mut agent = Agent::local();
     let server = |command: &str, script: &str, extension: &str| json!({"command": command, "args": ["-c", script], "extensionToLanguage": {extension: "text"}});
     let servers = json!({

@@ -33,7 +33,6 @@ mod worlds;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
-use tenon_tests::installed;
 use tenon_tests::{API_KEY, Puppet, Value, json, plugin, wait_until};
 use worlds::Agent;
 

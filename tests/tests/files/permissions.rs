@@ -137,6 +137,7 @@ fn an_escalation_shows_the_diff_and_covers_one_file(agent: &mut Agent) {
 
 #[test]
 fn the_systems_own_permissions_hold() {
+    tenon_tests::needs!(NonRoot);
     let mut agent = Agent::local();
     let (locked, inside) = (agent.tenon.write("locked", "old"), agent.tenon.write("sealed/open", "old"));
     let set_mode = |path: &std::path::Path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();

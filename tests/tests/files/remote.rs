@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use tenon_tests::{Running, repository};
+use tenon_tests::{Running, installed, repository};
 
 use crate::commands::{DAEMON, wait_for_daemon_to_end};
 use crate::worlds::E2B_KEY;
@@ -10,6 +10,7 @@ use crate::*;
 
 #[test]
 fn a_dropped_connection_is_a_tool_error_and_the_next_call_reconnects() {
+    tenon_tests::needs!("setsid", "flock");
     for mut agent in [Agent::ssh(), Agent::e2b()].into_iter().flatten() {
         agent.expect("write", write("a", "one"), "Created");
         let (up, connections) =
@@ -89,6 +90,7 @@ fn the_official_sdk_works_against_the_stand_in() {
 
 #[test]
 fn nothing_is_left_running_over_ssh_when_tenon_is_killed() {
+    tenon_tests::needs!("setsid", "flock");
     let Some(mut agent) = Agent::ssh() else { return };
     agent.expect("bash", bash(DAEMON), "[exit code: 0]");
     agent.kill();

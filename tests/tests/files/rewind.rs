@@ -29,6 +29,7 @@ fn content(agent: &Agent, name: &str) -> Option<Vec<u8>> {
 }
 
 fn files_go_back_to_the_end_of_a_turn(agent: &mut Agent) {
+    tenon_tests::needs!(Sandbox);
     two_turns(agent);
     rewind(agent, &["3"]).exits(1).says("no turn 3; choose from 0, its start, to 2");
     let shown = rewind(agent, &["1", "--dry-run"]).success().says("What commands did is not undone").stdout;
@@ -57,6 +58,7 @@ fn files_go_back_to_the_end_of_a_turn(agent: &mut Agent) {
 
 #[test]
 fn someone_elses_change_is_not_overwritten_unasked() {
+    tenon_tests::needs!(Sandbox);
     let agent = &mut Agent::local();
     two_turns(agent);
     agent.tenon.write("a", "mine");
@@ -78,6 +80,7 @@ fn someone_elses_change_is_not_overwritten_unasked() {
 
 #[test]
 fn an_imported_log_changes_no_file() {
+    tenon_tests::needs!(Sandbox);
     let agent = &mut Agent::local();
     two_turns(agent);
     agent.tenon.write("../log.jsonl", agent.tenon.run(&["session", "export", "s"]).success().stdout);

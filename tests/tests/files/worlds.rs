@@ -30,7 +30,8 @@ impl Agent {
 
     /// With a real sshd, which has keys and a home of its own.
     pub fn ssh() -> Option<Self> {
-        let (sshd, machine) = (installed("python3").and(installed("sshd"))?, Tenon::new());
+        tenon_tests::needs!("python3", "ssh", "ssh-keygen");
+        let (sshd, machine) = (installed("sshd")?, Tenon::new());
         let root = machine.root().display().to_string();
         for key in ["host", "client"] {
             let mut keygen = Command::new("ssh-keygen");
@@ -44,7 +45,7 @@ impl Agent {
         }
         // Under root, sshd wants the directory that its service would have made.
         let _ = fs::create_dir("/run/sshd");
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = tenon_tests::reserved_port();
         let settings = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {root}/host\nAuthorizedKeysFile {root}/client.pub\nPidFile none\n\
              StrictModes no\nPermitUserRC no\nAuthenticationMethods publickey\n\

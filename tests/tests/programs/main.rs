@@ -5,13 +5,7 @@ mod presets;
 mod runtime_plugins;
 mod workflow;
 
-use tenon_tests::{Puppet, Value, json, plugin};
-
-/// A row that answers requests for approval in this order.
-fn approver(answers: &[&str]) -> Value {
-    let (config, grant) = (json!({"answers": answers}), json!({"listen": ["user/approver"]}));
-    json!({"insert": [{"id": "person", "plugin": plugin("test-commands"), "config": config, "grant": grant}]})
-}
+use tenon_tests::{Puppet, Value, approver, json};
 
 fn started(patch: &[Value], options: &[&str]) -> Puppet {
     let mut puppet = Puppet::new();

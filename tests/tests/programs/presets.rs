@@ -32,6 +32,7 @@ fn code_offers_only_programs_unless_the_command_line_says_otherwise() {
 
 #[test]
 fn minimal_has_a_lasting_shell_and_an_editor() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = started(&[], &["--preset", "minimal"]);
     let first = puppet.model.request(0);
     assert_eq!(first.tools(), ["bash", "str_replace_editor"]);

@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use tenon_tests::{Model, Output, Reply, Running, Tenon, binary, installed, json, repository};
 
@@ -11,11 +10,9 @@ use crate::{assert_all_logs_whole, obedient_model};
 /// Runs a program where tenon would run, with `tenon` on its PATH.
 #[track_caller]
 fn run_beside(tenon: &Tenon, program: &Path, arguments: &[&dyn AsRef<OsStr>]) -> Output {
-    let (machine, mut command) = (tenon.command(&[]), Command::new(program));
+    let mut command = tenon.other_command(program, &[]);
     let path = format!("{}:{}", binary("").display(), std::env::var("PATH").unwrap());
-    command.args(arguments).current_dir(tenon.workspace()).env_clear();
-    command.envs(machine.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    Running::start(command.env("PATH", path).env("PYTHONDONTWRITEBYTECODE", "1")).wait().success()
+    Running::start(command.args(arguments).env("PATH", path).env("PYTHONDONTWRITEBYTECODE", "1")).wait().success()
 }
 
 fn check_client(interpreter: &str, script: &str) {
@@ -29,6 +26,7 @@ fn check_client(interpreter: &str, script: &str) {
 
 #[test]
 fn the_official_acp_sdk_drives_whole_sessions_and_every_message_fits_the_schema() {
+    tenon_tests::needs!(Sandbox);
     check_client("acp-node", "acp.cjs");
 }
 

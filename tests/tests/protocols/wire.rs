@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
-use tenon_tests::{Client, Gate, Model, Reply, Signal, Tenon, Value, json, plugin, wait_until};
+use tenon_tests::{Client, Gate, Model, Reply, Signal, Tenon, Value, json, wait_until};
 
 use crate::{assert_all_logs_whole, blocks, connect, events, is_idle, obedient_model};
 
@@ -69,6 +69,7 @@ fn bad_lines_get_their_error_and_the_turn_goes_on() {
 
 #[test]
 fn the_end_of_input_or_a_signal_in_a_turn_is_a_clean_exit() {
+    tenon_tests::needs!(Sandbox);
     for profile in BOTH {
         for (signal, code) in [(None, 0), (Some(Signal::TERM), 0), (Some(Signal::INT), 130)] {
             let model = obedient_model();
@@ -124,10 +125,10 @@ fn a_client_that_stops_reading_ends_the_server_although_stdin_stays_open() {
 
 /// Swaps the front end there and back, while `meanwhile` is called again and again.
 fn swap_twice(tenon: &Tenon, row: &str, mut meanwhile: impl FnMut()) {
-    let variant = tenon.write("../variant.wasm", [std::fs::read(plugin(row)).unwrap(), vec![0, 2, 1, b'v']].concat());
+    let variant = tenon.variant(row);
     std::thread::scope(|scope| {
         let swaps = scope.spawn(|| {
-            tenon.run(&["plugin", "swap", row, variant.to_str().unwrap()]).success().prints("In force in");
+            tenon.run(&["plugin", "swap", row, &variant]).success().prints("In force in");
             tenon.run(&["plugin", "rollback", row]).success().prints("In force in");
         });
         while !swaps.is_finished() {
@@ -138,6 +139,7 @@ fn swap_twice(tenon: &Tenon, row: &str, mut meanwhile: impl FnMut()) {
 
 #[test]
 fn a_swap_of_the_front_end_drops_and_repeats_no_message() {
+    tenon_tests::needs!(Sandbox);
     for (profile, row) in [("acp", "acp"), ("sdk", "sdk-server")] {
         let (gate, words) = (Gate::new(), Vec::from_iter((0..600).map(|number| format!("{number} "))));
         let escalation = json!({"command": "echo allowed", "sandbox_permissions": "network", "justification": "Test"});

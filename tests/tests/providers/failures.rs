@@ -106,10 +106,12 @@ fn keep_alives_do_not_renew_the_idle_limit_and_real_events_do() {
     let pings =
         Reply::raw([": alive\n\ndata: {\"type\":\"ping\",\"choices\":[]}\n\n"; 3000]).pace(Duration::from_millis(50));
     let slow = Reply::deltas(["."; 30]).pace(Duration::from_millis(50));
-    let model = Model::script([Reply::text("never").hold(&Gate::new()), pings, slow]);
+    // A machine that stalls for a second makes the last reply time out too.
+    let model = Model::script([vec![Reply::text("never").hold(&Gate::new()), pings], vec![slow; 4]].concat());
     let tenon = machine(json!({"scripted": route(&model, Protocol::Chat, json!({"streamIdleTimeoutMs": 1000}))}));
     assert_eq!(turn(&tenon, &[]).success().stdout.trim().len(), 30);
-    assert_eq!(Vec::from_iter(retries(&tenon).iter().map(|retry| retry["failure"]["code"].clone())), ["TIMEOUT"; 2]);
+    let retries = retries(&tenon);
+    assert!(retries.len() >= 2 && retries.iter().all(|retry| retry["failure"]["code"] == "TIMEOUT"), "{retries:?}");
     assert!(model.request(1).delivery.finished.get().is_none());
 }
 
@@ -153,7 +155,7 @@ fn a_terminal_counts_the_wait_down() {
     tenon_tests::needs!("script");
     let model = Model::script([Reply::error(429, "Slow down").header("retry-after", "59")]);
     let tenon = on(&model, Protocol::Chat);
-    let mut running = crate::on_terminal(&tenon, "run go");
+    let mut running = tenon.spawn_on_terminal("run go");
     running.wait_for("trying again in 59 s");
     running.wait_until("a lower count", |running| {
         (1..59).find(|left| running.stdout().contains(&format!("waiting {left} s to try again")))

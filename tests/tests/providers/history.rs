@@ -91,6 +91,7 @@ fn odd_reply(random: &mut StdRng, unique: usize) -> Reply {
 /// `SESSIONS` sets how many are tried.
 #[test]
 fn any_session_goes_on_with_every_provider() {
+    tenon_tests::needs!(Sandbox);
     for seed in 0..std::env::var("SESSIONS").map_or(3, |count| count.parse().unwrap()) {
         let mut random = StdRng::seed_from_u64(seed);
         let script = Arc::new(Mutex::new(Vec::<Reply>::new()));
@@ -154,6 +155,7 @@ fn deepseek_gets_its_reasoning_back_and_never_an_empty_list_of_calls() {
 
 #[test]
 fn a_call_that_was_cancelled_or_killed_has_a_result_and_does_not_run_again() {
+    tenon_tests::needs!(Sandbox);
     for signal in [Signal::INT, Signal::KILL] {
         let model = Model::with(|request| if request.index == 0 { slow_call() } else { Reply::text("ok") });
         let tenon = everywhere(&model);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tenon_tests::{Gate, Model, Output, Reply, Tenon, Value, json};
 
-use crate::{on_terminal, turn};
+use crate::turn;
 
 const KEY: &str = "sk-planted-5f1c9e0a7b3d4c68";
 
@@ -102,6 +102,7 @@ fn guest_memories(pid: u32) -> Option<Vec<Vec<u8>>> {
 
 #[test]
 fn a_planted_key_reaches_only_its_server() {
+    tenon_tests::needs!(Sandbox);
     for is_stored in [false, true] {
         let gate = Gate::new();
         let quoted = format!("Upstream refused {KEY}, or sk-pl****4c68");
@@ -144,6 +145,7 @@ fn a_planted_key_reaches_only_its_server() {
 
 #[test]
 fn a_key_of_any_name_stays_out_of_commands() {
+    tenon_tests::needs!(Sandbox);
     let model =
         Model::script([Reply::call("bash", json!({"command": "env", "description": "Look"})), Reply::text("ok")]);
     let route = crate::route(&model, tenon_tests::Protocol::Chat, json!({"apiKeyEnv": "GATEWAY_AUTH"}));
@@ -153,7 +155,7 @@ fn a_key_of_any_name_stays_out_of_commands() {
 
 /// `tenon ARGUMENTS` on a terminal, answering each prompt in turn. Returns the screen.
 fn converse(tenon: &Tenon, arguments: &str, answers: &[(&str, &str)]) -> String {
-    let (mut running, mut seen) = (on_terminal(tenon, arguments), 0);
+    let (mut running, mut seen) = (tenon.spawn_on_terminal(arguments), 0);
     for (prompt, answer) in answers {
         seen += running.wait_until(prompt, |running| running.stdout()[seen..].find(prompt)) + prompt.len();
         running.send(format!("{answer}\n"));
@@ -165,6 +167,7 @@ fn converse(tenon: &Tenon, arguments: &str, answers: &[(&str, &str)]) -> String 
 #[test]
 #[cfg(target_os = "linux")]
 fn a_first_run_on_a_terminal_asks_for_a_provider_and_then_does_the_task() {
+    tenon_tests::needs!("script");
     let model = Model::with(|request| match request.header("authorization") {
         Some(key) if key.ends_with(KEY) && request.method == "GET" => {
             Reply::status(200, r#"{"data":[{"id":"m","max_model_len":9000}]}"#)

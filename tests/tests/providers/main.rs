@@ -7,7 +7,7 @@ mod real;
 mod replies;
 mod routes;
 
-use tenon_tests::{Model, Output, Protocol, Reply, Running, Tenon, Value, json};
+use tenon_tests::{Model, Output, Protocol, Reply, Tenon, Value, json};
 
 /// A route to the model, whose retries are quick. `more` adds to it.
 fn route(model: &Model, protocol: Protocol, more: Value) -> Value {
@@ -38,12 +38,4 @@ fn turn(tenon: &Tenon, options: &[&str]) -> Output {
 
 fn read(file: &str) -> Reply {
     Reply::call("read", json!({ "file_path": file }))
-}
-
-fn on_terminal(tenon: &Tenon, arguments: &str) -> Running {
-    let plain = tenon.command(&[]);
-    let mut script = std::process::Command::new("script");
-    script.args(["-qec", &format!("\"$TENON\" {arguments}"), "/dev/null"]).current_dir(tenon.workspace()).env_clear();
-    script.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("TENON", plain.get_program());
-    Running::start(&mut script)
 }

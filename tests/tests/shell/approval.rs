@@ -12,6 +12,7 @@ fn outcomes(events: &tenon_tests::Events) -> Vec<&str> {
 
 #[test]
 fn an_approval_shows_the_command_and_covers_one_call() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[approver(&["once", "reject", "fail"])]);
     let mut call = escalated("echo x >> ../../outside", "danger-full-access");
     call["workdir"] = "my dir".into();
@@ -34,6 +35,7 @@ fn an_approval_shows_the_command_and_covers_one_call() {
 
 #[test]
 fn a_remembered_rule_covers_the_same_command_in_the_same_session() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[approver(&["session"])]);
     let call = escalated("echo x >> ../outside", "danger-full-access");
     puppet.start(&["--session", "first"]).expect("bash", call.clone(), "[exit code: 0]");
@@ -49,6 +51,7 @@ fn a_remembered_rule_covers_the_same_command_in_the_same_session() {
 
 #[test]
 fn approving_the_network_widens_nothing_else() {
+    tenon_tests::needs!(Sandbox);
     let server = Model::with(|_| Reply::status(200, "hello"));
     let mut puppet = patched(&[approver(&["once"])]);
     let command = format!("exec 3<>/dev/tcp/127.0.0.1/{} && echo connected; touch ../outside", server.port());
@@ -59,6 +62,7 @@ fn approving_the_network_widens_nothing_else() {
 
 #[test]
 fn a_headless_run_names_the_option_that_would_allow_it() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[]);
     puppet.expect("bash", escalated("touch ran", "network"), "--allow-network");
     puppet.expect("bash", escalated("touch ran", "danger-full-access"), "--permission danger-full-access");
@@ -68,6 +72,7 @@ fn a_headless_run_names_the_option_that_would_allow_it() {
 
 #[test]
 fn a_request_that_widens_nothing_or_gives_no_reason_fails_unasked() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[approver(&["once"])]);
     puppet.expect("bash", escalated("true", "workspace-write"), "has workspace-write already");
     puppet.expect("bash", json!({"command": "true", "sandbox_permissions": "network"}), "needs a `justification`");
@@ -76,6 +81,7 @@ fn a_request_that_widens_nothing_or_gives_no_reason_fails_unasked() {
 
 #[test]
 fn the_policy_never_rejects_without_asking() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[approver(&["once"]), json!({"id": "approval", "config": {"policy": "never"}})]);
     puppet.expect("bash", escalated("true", "network"), "was refused");
     assert_eq!(outcomes(&puppet.finish().events()), ["rejected"]);
@@ -83,6 +89,7 @@ fn the_policy_never_rejects_without_asking() {
 
 #[test]
 fn ctrl_c_during_a_question_runs_nothing() {
+    tenon_tests::needs!(Sandbox);
     let model = Model::script([Reply::call("bash", escalated("touch ran", "network"))]);
     let tenon = Tenon::with_model(&model);
     tenon.patch(&json!([approver(&["stall"])]).to_string());
@@ -95,6 +102,7 @@ fn ctrl_c_during_a_question_runs_nothing() {
 
 #[test]
 fn the_default_preset_holds_unless_an_option_names_another() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[]);
     puppet.tenon.settings("permission:\n  defaultPreset: read-only\n");
     puppet.start(&["--session", "careful"]).fails("touch file");
@@ -113,6 +121,7 @@ fn the_default_preset_holds_unless_an_option_names_another() {
 
 #[test]
 fn the_permission_command_changes_the_next_command_and_not_the_system_prompt() {
+    tenon_tests::needs!(Sandbox);
     let touch = || Reply::call("bash", json!({"command": "touch file"}));
     let model = Model::script([touch(), Reply::text("Done"), touch(), Reply::text("Done")]);
     let tenon = Tenon::with_model(&model);

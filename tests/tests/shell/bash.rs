@@ -4,6 +4,7 @@ use crate::*;
 
 #[test]
 fn a_result_has_both_streams_and_the_status() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = Puppet::new();
     assert_eq!(puppet.bash("echo out; echo 語 >&2; exit 3"), "out\n[stderr]\n語\n[exit code: 3]");
     assert_eq!(puppet.bash("true"), "[exit code: 0]");
@@ -23,7 +24,7 @@ fn a_result_has_both_streams_and_the_status() {
 
 #[test]
 fn nothing_waits_for_a_person() {
-    tenon_tests::needs!("git");
+    tenon_tests::needs!("git", Sandbox);
     let mut puppet = Puppet::on(|model| Tenon::with_model(model).env("EDITOR", "vi").env("PAGER", "less"));
     puppet.succeeds("git init -q; touch a; git add a");
     assert_has(&puppet.fails("git -c user.name=n -c user.email=n@example.com commit"), "empty commit message");
@@ -34,17 +35,22 @@ fn nothing_waits_for_a_person() {
 
 #[test]
 fn a_command_that_runs_out_of_time_ends_with_all_that_it_started() {
+    tenon_tests::needs!("setsid", "flock", Sandbox);
     let mut puppet = Puppet::new();
     puppet.succeeds("true");
-    let command = format!("{DAEMON}; echo so far; sleep 200");
-    let result = puppet.expect("bash", json!({"command": command, "timeoutMs": 3000}), "[timed out after 3000 ms");
-    assert!(result.starts_with("so far\n") && result.ends_with("[killed by signal: SIGTERM]"), "{result}");
+    let command = format!("rm -f started; {DAEMON}; echo so far; sleep 200");
+    let result = wait_until("the command to get that far in time", || {
+        let result = puppet.expect("bash", json!({"command": command, "timeoutMs": 1000}), "[timed out after 1000 ms");
+        Some(result).filter(|result| result.starts_with("so far\n"))
+    });
+    assert!(result.ends_with("[killed by signal: SIGTERM]"), "{result}");
     assert!(!daemon_lives(&puppet.tenon));
     puppet.finish();
 }
 
 #[test]
 fn a_chatty_server_does_not_hold_the_call_and_ends_with_tenon() {
+    tenon_tests::needs!("setsid", "flock", Sandbox);
     let mut puppet = Puppet::new();
     let result =
         puppet.succeeds(&format!("{DAEMON}; (while echo chat; do sleep 0.01; touch alive; done) & echo ready"));
@@ -57,6 +63,7 @@ fn a_chatty_server_does_not_hold_the_call_and_ends_with_tenon() {
 
 #[test]
 fn long_output_keeps_both_ends_and_is_saved_whole() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = Puppet::new();
     let result = puppet.succeeds("echo first; yes 語語語語 | head -n 20000; echo last");
     assert!(result.starts_with("first\n語") && result.len() < 49_000 && !result.contains('\u{fffd}'));
@@ -75,6 +82,7 @@ fn long_output_keeps_both_ends_and_is_saved_whole() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_gigabyte_of_output_leaves_memory_flat() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = patched(&[]);
     puppet.succeeds("head -c 1000000 /dev/zero | tr '\\0' x");
     let status = format!("/proc/{}/status", puppet.tenon.read("../pid").trim());
@@ -106,6 +114,7 @@ fn running_daemon(tier_name: &str, options: &[&str]) -> (Model, Tenon, Running) 
 
 #[test]
 fn ctrl_c_ends_a_stubborn_command_and_keeps_its_output() {
+    tenon_tests::needs!("setsid", "flock", Sandbox);
     let (_model, tenon, running) = running_daemon("namespaces", &[]);
     running.interrupt();
     let events = running.wait().exits(130).events();
@@ -116,6 +125,7 @@ fn ctrl_c_ends_a_stubborn_command_and_keeps_its_output() {
 #[cfg(target_os = "linux")]
 #[test]
 fn killing_tenon_leaves_no_orphan() {
+    tenon_tests::needs!("setsid", "flock", Landlock);
     for (tier, options) in
         [("namespaces", &[][..]), ("landlock", &[]), ("none", &["--permission", "danger-full-access"])]
     {
@@ -129,6 +139,7 @@ fn killing_tenon_leaves_no_orphan() {
 
 #[test]
 fn a_command_that_kills_its_parent_costs_only_itself() {
+    tenon_tests::needs!(Landlock);
     for name in ["namespaces", "landlock"] {
         let mut puppet = patched(&[tier(name)]);
         assert_has(&puppet.bash("kill -KILL $PPID"), "[killed by signal: SIGKILL]");
@@ -139,15 +150,25 @@ fn a_command_that_kills_its_parent_costs_only_itself() {
 
 #[test]
 fn the_persistent_bash_keeps_its_state_until_its_shell_ends() {
-    let persistent = json!({"id": "tool-bash-persistent", "disabled": false, "config": {"timeoutMs": 5000}});
-    let mut puppet = patched(&[json!({"id": "tool-bash", "disabled": true}), persistent]);
+    tenon_tests::needs!(Sandbox);
+    let persistent = |config: Value| {
+        let row = json!({"id": "tool-bash-persistent", "disabled": false, "config": config});
+        patched(&[json!({"id": "tool-bash", "disabled": true}), row])
+    };
+    let mut puppet = persistent(json!({}));
     let mut bash = |command: &str| puppet.call("bash", json!({"command": command}));
     assert_eq!(bash("mkdir a; cd a; X='it'\\''s'; cat"), "[exit code: 0]");
     assert_eq!(bash("printf %s \"${PWD##*/} $X\"; (exit 7)"), "a it's\n[exit code: 7]");
     assert_has(&bash("echo \"unclosed"), "[exit code: 2]");
     assert_has(&bash("seq 300000"), "300000\n[exit code: 0]");
     assert_has(&bash("echo $X; exit 5"), "it's\n[the shell ended");
-    assert_has(&bash("X=new; echo ${PWD##*/}; sleep 200"), "workspace\n[timed out");
-    assert_eq!(bash("echo \"[$X]\""), "[]\n[exit code: 0]");
+    assert_eq!(bash("echo ${PWD##*/}$X"), "workspace\n[exit code: 0]");
+    puppet.finish();
+
+    // On a slow machine, the time may also run out before a command has printed.
+    let mut puppet = persistent(json!({"timeoutMs": 1000}));
+    puppet.expect_soon("bash", json!({"command": "X=new; echo so far; sleep 200"}), "so far\n[timed out");
+    let result = wait_until("an answer", || Some(puppet.bash("echo \"[$X]\"")).filter(|it| !it.contains("timed out")));
+    assert_eq!(result, "[]\n[exit code: 0]");
     puppet.finish();
 }

@@ -8,6 +8,7 @@ fn in_background(command: &str) -> Value {
 
 #[test]
 fn output_is_read_once_and_never_in_half_a_character() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = Puppet::new();
     let command =
         r"printf 'one\350'; touch began; until [ -e go ]; do sleep 0.01; done; printf '\252\236two' >&2; exit 2";
@@ -27,6 +28,7 @@ fn output_is_read_once_and_never_in_half_a_character() {
 
 #[test]
 fn a_killed_job_takes_its_tree_along_and_frees_its_place() {
+    tenon_tests::needs!("setsid", "flock", Sandbox);
     let mut puppet = patched(&[json!({"id": "jobs", "config": {"maxRunning": 1}})]);
     puppet.call("bash", in_background(&format!("{DAEMON}; sleep 200")));
     puppet.succeeds("until [ -e started ]; do sleep 0.01; done");
@@ -40,6 +42,7 @@ fn a_killed_job_takes_its_tree_along_and_frees_its_place() {
 
 #[test]
 fn ended_jobs_wake_an_idle_agent_three_times_at_most() {
+    tenon_tests::needs!(Sandbox);
     let model = Model::with(|request| {
         let (started, told) =
             (request.results().len(), request.texts(Role::User).join("").matches("has ended").count());

@@ -2,6 +2,7 @@
 
 mod approval;
 mod bash;
+mod controls;
 mod jobs;
 mod programs;
 mod sandbox;
@@ -10,16 +11,12 @@ mod terminals;
 use std::fs::{self, File};
 use std::process::Command;
 
-use tenon_tests::{Model, Puppet, Running, Tenon, Value, binary, json, plugin, unprivileged, wait_until};
+use tenon_tests::{
+    Model, Puppet, Running, Tenon, Value, approver, binary, driver, json, plugin, unprivileged, wait_until,
+};
 
 fn tier(name: &str) -> Value {
     json!({"id": "subprocess-local", "config": {"tier": name}})
-}
-
-/// A row that answers requests for approval, in order.
-fn approver(answers: &[&str]) -> Value {
-    let (config, grant) = (json!({"answers": answers}), json!({"listen": ["user/approver"]}));
-    json!({"insert": [{"id": "person", "plugin": plugin("test-commands"), "config": config, "grant": grant}]})
 }
 
 fn patched(entries: &[Value]) -> Puppet {
@@ -73,13 +70,10 @@ fn assert_has(text: &str, part: &str) {
 
 /// Tenon with a front end that takes orders from the test, and stays between turns.
 fn driven(tenon: &Tenon, entries: &[Value]) -> Running {
-    let grant = json!({"provide": ["host/app"], "call": ["*"], "listen": ["*"], "read": ["*"]});
-    let driver = json!({"id": "headless", "plugin": plugin("test-driver"), "config": {}, "grant": grant});
-    tenon.patch(&json!([&[driver], entries].concat()).to_string());
+    tenon.patch(&json!([&[driver(json!({}))], entries].concat()).to_string());
     tenon.spawn(&["run", "unused"])
 }
 
 fn order(running: &mut Running, name: &str, argument: &str) -> String {
-    running.send(format!("{}\n", json!([name, argument])));
-    running.next_line()
+    running.order(name, argument).to_string()
 }

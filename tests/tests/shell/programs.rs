@@ -21,6 +21,7 @@ fn bash(script: &str) -> Value {
 
 #[test]
 fn a_program_has_only_what_the_grant_names() {
+    tenon_tests::needs!(Sandbox);
     let server = Model::with(|_| Reply::status(200, "hello"));
     let mut puppet = stranger(json!({"programs": ["bash"], "env": ["NAMED"], "dirs": [{"read": "workspace"}]}));
     let workspace = puppet.tenon.workspace().display().to_string();
@@ -42,6 +43,7 @@ fn a_program_has_only_what_the_grant_names() {
 
 #[test]
 fn granted_writing_network_and_secrets_work() {
+    tenon_tests::needs!(Sandbox);
     let server = Model::with(|_| Reply::status(200, "hello"));
     let mut puppet = stranger(json!({
         "programs": ["bash", "env"],

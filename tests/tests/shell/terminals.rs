@@ -18,10 +18,11 @@ fn opened(tier_name: &str) -> Puppet {
 
 #[test]
 fn a_python_repl_is_driven_and_interrupted() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Landlock);
     for tier in ["namespaces", "landlock"] {
         let mut puppet = opened(tier);
         puppet.call("terminal_send", typed("python3 -q"));
+        puppet.expect_soon("terminal_read", json!({"sessionId": "terminal-1"}), ">>>");
         puppet.expect(
             "terminal_send",
             typed("import os, time; print(6 * 7, os.isatty(0), '語')"),
@@ -39,6 +40,7 @@ fn a_python_repl_is_driven_and_interrupted() {
 
 #[test]
 fn a_terminal_keeps_its_state_and_scrollback() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = opened("namespaces");
     assert_eq!(puppet.call("terminal_send", typed("X=5")), "X=5\n$ \n[stdin_read]");
     puppet.expect("terminal_send", typed("true\nsleep 0.3; seq $X"), "4\n5\n$ \n[stdin_read]");
@@ -56,6 +58,7 @@ fn a_terminal_keeps_its_state_and_scrollback() {
 
 #[test]
 fn a_background_send_is_a_job_and_closing_ends_everything() {
+    tenon_tests::needs!("setsid", "flock", Landlock);
     let mut puppet = opened("landlock");
     puppet.call("terminal_send", typed(DAEMON));
     let mut send = typed("until [ -e go ]; do printf .; sleep 0.1; done; echo $((1 + 1))");
@@ -73,6 +76,7 @@ fn a_background_send_is_a_job_and_closing_ends_everything() {
 
 #[test]
 fn a_terminal_does_not_outlive_the_rights_that_it_was_opened_with() {
+    tenon_tests::needs!(Sandbox);
     let open = Reply::call("terminal_open", json!({"type": "shell"}));
     let model = Model::script([
         open,

@@ -52,6 +52,7 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn soak(plan: Plan) {
+    tenon_tests::needs!("setsid", Sandbox);
     let (seed, pause) = (setting("SEED", 1), Arc::new(AtomicU64::new(0)));
     let set_pause = |time: Duration| pause.store(time.as_millis() as u64, Relaxed);
     let model = script::model(seed, pause.clone());

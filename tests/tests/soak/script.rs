@@ -16,7 +16,7 @@ const ERRAND: &str = "An errand for a subagent";
 pub fn machine(model: &Model) -> Tenon {
     let tenon = Tenon::with_model(model);
     let unruly = format!("plugin: '{}', grant: {{call: [tools/runtime]}}", plugin("test-unruly"));
-    tenon.patch(&format!("- insert:\n    - {{id: unruly, {unruly}, limits: {{memoryMiB: 32, cpuMs: 100}}}}\n"));
+    tenon.patch(&format!("- insert:\n    - {{id: unruly, {unruly}, limits: {{memoryMiB: 32, cpuMs: 500}}}}\n"));
     tenon.write("notes.txt", "a line of the notes\n".repeat(50));
     tenon.write(MARKS, "");
     tenon

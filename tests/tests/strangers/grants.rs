@@ -69,6 +69,7 @@ fn each_grant_that_is_checked_on_use_is_denied_and_then_allowed_by_its_own_advic
 
 #[test]
 fn a_program_needs_its_name_a_privilege_for_the_network_and_a_secret_bound_to_it() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = puppet("");
     let run = |secret: Option<&str>| json!({"run": {"argv": ["sh", "-c", "echo ${#PROBER_KEY} ${#DEEPSEEK_API_KEY}"], "secret": secret, "network": true}});
     let refusal = puppet.expect("probe", run(None), "may not run the program `sh`");

@@ -2,7 +2,7 @@ use std::fs;
 
 use tenon_tests::{Model, Puppet, Reply, Tenon, Value, json, plugin};
 
-use crate::{listed, offered, patch_text, prober, text, variant};
+use crate::{listed, offered, patch_text, prober, text};
 
 fn installed(tenon: &Tenon) -> usize {
     fs::read_dir(tenon.home().join("plugins")).map_or(0, Iterator::count)
@@ -49,7 +49,7 @@ fn add_asks_first_pins_the_hash_and_remove_leaves_nothing() {
     puppet.finish();
 
     let tenon = &puppet.tenon;
-    fs::copy(variant(tenon, "test-prober"), row["plugin"].as_str().unwrap()).unwrap();
+    fs::copy(tenon.variant("test-prober"), row["plugin"].as_str().unwrap()).unwrap();
     assert!(listed(tenon, "test-prober")["reason"].as_str().unwrap().contains("but its row pins"));
     tenon.run(&["plugin", "remove", "test-prober"]).success().prints("removed");
     assert_eq!((patch_text(tenon), installed(tenon)), (own.into(), 0));
@@ -131,7 +131,7 @@ fn a_front_end_can_do_the_same_through_its_interface() {
     let mut puppet = Puppet::new();
     let grant = "{ call: [host/plugins, host/sessions], dirs: [{ read: workspace }] }";
     let own = format!("- insert: [{{ id: manager, plugin: '{}', grant: {grant} }}]\n", plugin("test-manager"));
-    let file = variant(puppet.tenon.patch(&own), "test-prober");
+    let file = puppet.tenon.patch(&own).variant("test-prober");
     puppet.expect("manage", json!({"act": "presets"}), r#""name":"standard""#);
     puppet.expect("manage", json!({"act": "inspect", "file": file}), "PROBER_ASKED");
     puppet.expect(
@@ -145,7 +145,7 @@ fn a_front_end_can_do_the_same_through_its_interface() {
     puppet.expect("manage", json!({"act": "remove", "id": "added"}), "removed");
     assert!(!offered(&mut puppet).contains(&"p2".into()));
     assert_eq!(patch_text(&puppet.tenon), own);
-    let newer = variant(&puppet.tenon, "test-manager");
+    let newer = puppet.tenon.variant("test-manager");
     puppet.expect("manage", json!({"act": "swap", "id": "manager", "file": newer}), r#""canRollBack":true"#);
     puppet.finish();
 }
@@ -156,7 +156,7 @@ fn rollback_needs_no_running_tenon_and_the_home_keeps_two_versions() {
     let files = || std::fs::read_dir(tenon.home().join("plugins")).unwrap().count();
     tenon.run(&["plugin", "add", &plugin("test-unruly"), "--id", "mine", "--yes"]).success();
     tenon.run(&["plugin", "rollback", "mine"]).exits(1).says("no earlier version");
-    tenon.run(&["plugin", "swap", "mine", &crate::variant(&tenon, "test-unruly")]).success();
+    tenon.run(&["plugin", "swap", "mine", &tenon.variant("test-unruly")]).success();
     let before = listed(&tenon, "mine");
     tenon.run(&["plugin", "swap", "mine", &plugin("test-prober"), "--yes"]).success();
     assert_eq!(files(), 3, "two versions and the note");

@@ -2,7 +2,7 @@
 
 use tenon_tests::{Gate, Model, Puppet, Reply, Signal, Tenon, json, plugin, wait_until};
 
-use crate::{listed, patch_text, reload, variant};
+use crate::{listed, patch_text, reload};
 
 fn unruly(keys: &str) -> String {
     format!("- insert: [{{ id: unruly, plugin: '{}', {keys} }}]\n", plugin("test-unruly"))
@@ -33,7 +33,7 @@ fn trapping_wins_back_no_grant() {
     let mut puppet = Puppet::new();
     puppet.tenon.patch(&unruly("grant: { call: [tools/runtime], env: [COLOUR] }"));
     puppet.start(&[]);
-    let newer = variant(&puppet.tenon, "test-unruly");
+    let newer = puppet.tenon.variant("test-unruly");
     puppet.tenon.patch(&format!("{}- {{ id: unruly, plugin: '{newer}' }}", unruly(GRANT)));
     reload(&puppet.tenon);
     let narrowed = listed(&puppet.tenon, "unruly");
@@ -49,7 +49,7 @@ fn an_automatic_rollback_of_a_swap_outlasts_the_process() {
     puppet.tenon.patch(&unruly(GRANT));
     puppet.start(&[]);
     let first = listed(&puppet.tenon, "unruly")["sha256"].clone();
-    puppet.tenon.run(&["plugin", "swap", "unruly", &variant(&puppet.tenon, "test-unruly")]).success();
+    puppet.tenon.run(&["plugin", "swap", "unruly", &puppet.tenon.variant("test-unruly")]).success();
     let swapped = patch_text(&puppet.tenon);
     trap_three_times(&mut puppet);
     wait_until("the patch to change", || (patch_text(&puppet.tenon) != swapped).then_some(()));
@@ -93,6 +93,7 @@ fn a_listener_has_no_effects_in_a_replay() {
 
 #[test]
 fn a_given_patch_replaces_an_installed_row_and_the_agent_cannot_change_it() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = Puppet::new();
     puppet.tenon.patch(&unruly("disabled: true"));
     let own = unruly(GRANT);

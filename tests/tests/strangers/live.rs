@@ -2,7 +2,7 @@ use std::fs;
 
 use tenon_tests::{Gate, Model, Puppet, Reply, Signal, Tenon, json, plugin, wait_until};
 
-use crate::{listed, offered, patch_text, prober, text, variant};
+use crate::{listed, offered, patch_text, prober, text};
 
 #[test]
 fn swap_reaches_a_running_turn_and_lasts_and_rollback_undoes_both() {
@@ -11,10 +11,7 @@ fn swap_reaches_a_running_turn_and_lasts_and_rollback_undoes_both() {
     let tenon = &puppet.tenon;
     let before = listed(tenon, "agent-loop");
     assert!(before["pid"].is_u64() && before["shipped"] == true && before["calls"].as_u64() > Some(0));
-    tenon
-        .run(&["plugin", "swap", "agent-loop", &variant(tenon, "agent-loop")])
-        .success()
-        .prints("In force in headless");
+    tenon.run(&["plugin", "swap", "agent-loop", &tenon.variant("agent-loop")]).success().prints("In force in headless");
     let after = listed(tenon, "agent-loop");
     assert_ne!(after["sha256"], before["sha256"]);
     offered(&mut puppet);
@@ -36,7 +33,7 @@ fn a_swap_that_fails_or_would_widen_the_grant_changes_nothing() {
     puppet.tenon.patch(&prober("grant: { settings: [theme] }"));
     puppet.start(&[]);
     let (tenon, own) = (&puppet.tenon, patch_text(&puppet.tenon));
-    let newer = variant(tenon, "test-prober");
+    let newer = tenon.variant("test-prober");
     let cut = text(tenon.write("cut.wasm", &fs::read(&newer).unwrap()[..9000]));
     tenon.run(&["plugin", "swap", "prober", &cut]).exits(1).says("damaged");
     tenon
@@ -65,7 +62,7 @@ fn a_running_tenon_follows_its_patch_plugin_and_settings_files() {
     let rows = format!("- insert: [{{ id: mine, plugin: '{}', grant: {{ settings: [theme] }} }}]", file.display());
     tenon.write(tenon.home().join("profiles/headless/patch.yml"), rows);
     let first = wait_until("the new row", || listed(tenon, "mine")["sha256"].as_str().map(String::from));
-    fs::rename(variant(tenon, "test-prober"), &file).unwrap();
+    fs::rename(tenon.variant("test-prober"), &file).unwrap();
     wait_until("the new file", || (listed(tenon, "mine")["sha256"] != first.as_str()).then_some(()));
     for theme in ["dark", "light"] {
         puppet.tenon.settings(&format!("theme: {theme}"));

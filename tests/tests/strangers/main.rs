@@ -19,12 +19,6 @@ fn patch_text(tenon: &Tenon) -> String {
     std::fs::read_to_string(tenon.home().join("patch.yml")).unwrap_or_default()
 }
 
-/// A copy of a built plugin with another hash: it ends in an empty custom section.
-fn variant(tenon: &Tenon, name: &str) -> String {
-    let bytes = [std::fs::read(plugin(name)).unwrap(), vec![0, 2, 1, b'v']].concat();
-    text(tenon.write(format!("{name}.wasm"), bytes))
-}
-
 fn text(path: PathBuf) -> String {
     path.display().to_string()
 }

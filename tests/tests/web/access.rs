@@ -1,7 +1,6 @@
 //! Who may ask, and the limits on what they send.
 
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
 
 use tenon_tests::web::{Response, Server};
 use tenon_tests::{Model, Tenon, json, plugin, wait_until};
@@ -78,8 +77,7 @@ fn the_token_lasts_until_it_is_replaced() {
 #[test]
 fn the_browser_is_started_with_a_code_that_works_once() {
     let tenon = Tenon::new();
-    let browser = tenon.write("browser", "#!/bin/sh\necho \"$1\" > opening && mv opening opened\n");
-    std::fs::set_permissions(&browser, PermissionsExt::from_mode(0o755)).unwrap();
+    let browser = tenon.script("browser", r#"echo "$1" > opening && mv opening opened"#);
     let tenon = tenon.env("BROWSER", browser);
     let mut process = tenon.spawn(&["web", "--port", "0"]);
     let token = process.next_line().split_once("token=").unwrap().1.to_owned();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tenon_tests::web::{Server, Stream};
 use tenon_tests::{Gate, Model, Reply, Signal, Value, json, wait_until};
 
-use crate::{escalating, has_prompt, is_text, serve, unfinished, variant};
+use crate::{escalating, has_prompt, is_text, serve, unfinished};
 
 fn numbered(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("{number} ")).collect()
@@ -53,7 +53,7 @@ fn swapping_the_server_plugins_loses_no_event_and_no_connection() {
     stream.until("assistant/chunk", is_text);
 
     for row in ["web-api", "web", "web-assets"] {
-        server.upload(&format!("PUT /api/plugins/{row}"), &variant(&tenon, row)).json(200);
+        server.upload(&format!("PUT /api/plugins/{row}"), &tenon.variant(row)).json(200);
         server.ask(&format!("POST /api/plugins/{row}/rollback")).json(200);
     }
     gate.open();
@@ -75,7 +75,7 @@ fn an_approval_outlasts_its_client_and_a_swap_and_is_answered_once() {
     assert_eq!((&prompt["format"], &prompt["preview"]), (&json!("command"), &json!("echo allowed > ../outside")));
     server.ask("GET /api/events").stream().until("overview", |overview| overview["waiting"] == json!(["one"]));
 
-    server.upload("PUT /api/plugins/web-api", &variant(&tenon, "web-api")).json(200);
+    server.upload("PUT /api/plugins/web-api", &tenon.variant("web-api")).json(200);
     assert_eq!(server.get("/api/sessions/one")["state"]["prompts"], json!([prompt]));
     let line = format!("POST /api/sessions/one/prompts/{}", prompt["id"].as_str().unwrap());
     server.tell(&line, json!({"outcome": "yes"})).fails(400, "INVALID_ANSWER");
@@ -173,11 +173,13 @@ fn an_idle_session_is_closed_and_its_stream_goes_on_when_it_is_used_again() {
     });
     let (tenon, server) = serve(&model, "- {id: web-api, config: {idleMs: 200}}");
     let live = |count| server.ask("GET /metrics").text(200).contains(&format!("tenon_sessions_live {count}\n"));
-    server.say("busy", "Take your time");
-    wait_until("a session to be used before it is closed", || {
-        server.tell("POST /api/sessions", json!({"id": "idle"}));
-        (server.tell("POST /api/sessions/idle/messages", json!({"text": "First"})).status == 202).then_some(())
-    });
+    for (id, text) in [("busy", "Take your time"), ("idle", "First")] {
+        wait_until("a session to be used before it is closed", || {
+            server.tell("POST /api/sessions", json!({"id": id}));
+            (server.tell(&format!("POST /api/sessions/{id}/messages"), json!({"text": text})).status == 202)
+                .then_some(())
+        });
+    }
     let mut stream = finish(server.follow("idle", ""));
     wait_until("one of the two to close", || live(1).then_some(()));
     assert_eq!(server.get("/api/sessions/busy")["state"]["running"], true);
