@@ -7,10 +7,13 @@ use wit_parser::{Docs, Function, FunctionKind, Handle, Interface, Resolve, Type,
 
 const OPENING: &str = "# Plugin reference
 
-<!-- Generated from wit/ by `UPDATE=1 cargo test --workspace --test reference`. -->
+<!-- Generated from the WIT by `UPDATE=1 cargo test --workspace --test reference`. -->
 
 Every interface that a plugin can import or export. [Writing plugins](plugins.md) shows how to use them.
 ";
+
+/// The plugins that define interfaces of their own.
+const OWN_WIT: [&str; 2] = ["plugins/tools/mcp/wit", "plugins/tools/tool-web-search/wit"];
 
 #[test]
 fn the_reference_matches_the_wit() {
@@ -25,15 +28,22 @@ fn the_reference_matches_the_wit() {
 fn reference() -> String {
     let mut wit = Wit(Resolve::default());
     let (root, _) = wit.0.push_dir(repository().join("wit")).unwrap();
-    let mut packages: Vec<_> = wit.0.packages.iter().map(|(_, package)| package).collect();
-    packages.retain(|package| !package.interfaces.is_empty());
-    packages.sort_by_key(|package| (package.name.name != "host", &package.name.name));
+    let own = OWN_WIT.map(|folder| (wit.0.push_dir(repository().join(folder)).unwrap().0, folder));
+    let mut packages: Vec<_> = wit.0.packages.iter().collect();
+    packages.retain(|(_, package)| !package.interfaces.is_empty());
+    packages.sort_by_key(|(_, package)| (package.name.name != "host", &package.name.name));
 
     let mut index =
         String::from("| Interface | Shape | Grant to import | Grant to export | Power |\n|---|---|---|---|---|\n");
     let mut pages = String::new();
-    for package in packages {
+    for (id, package) in packages {
         pages += &format!("\n## {}\n\n{}\n", package.name, text(&package.docs));
+        if let Some((_, folder)) = own.iter().find(|(own, _)| *own == id) {
+            pages += &format!(
+                "\nA plugin defines this package, so the SDKs do not have it. Copy [its WIT](../{folder}) to your \
+                 project's `wit/`, and\nin Rust bind it with `tenon_sdk::bind!`.\n"
+            );
+        }
         let mut interfaces: Vec<_> = package.interfaces.iter().collect();
         interfaces.sort();
         for (name, id) in interfaces {
