@@ -202,7 +202,7 @@ impl Composer {
         let profile = self.library.profile(&self.profile)?;
         let mut layers = Layers { command: profile.command, closed: profile.closed, ..Layers::default() };
         for name in &profile.bundles {
-            self.include(&mut layers, name, &self.library.home.patch())?;
+            self.include(&mut layers, name, &self.library.home.patch(), &|_| false)?;
         }
         layers.tree.reserve_event_namespaces();
         Ok(layers)
@@ -246,11 +246,17 @@ impl Composer {
         if text.is_empty() { Ok(()) } else { self.apply(layers, &Node::parse(path, &text)?, path, is_elsewhere) }
     }
 
-    fn include(&self, layers: &mut Layers, bundle: &str, patch_file: &Path) -> Result<()> {
+    fn include(
+        &self,
+        layers: &mut Layers,
+        bundle: &str,
+        patch_file: &Path,
+        is_elsewhere: &dyn Fn(&str) -> bool,
+    ) -> Result<()> {
         if !layers.included.insert(bundle.into()) {
             return Ok(());
         }
-        self.apply(layers, &self.library.load(&BUNDLE, bundle)?, patch_file, &|_| false)
+        self.apply(layers, &self.library.load(&BUNDLE, bundle)?, patch_file, is_elsewhere)
     }
 
     /// `patch_file` is where the user would override what `patches` say. A patch to a row that
@@ -271,7 +277,7 @@ impl Composer {
             match (patch.entries("a patch", &known)?.as_slice(), patch.get("id"), patch.get("insert")) {
                 ([("include", bundle)], ..) => {
                     let name: String = bundle.read("`include`")?;
-                    self.include(layers, &name, patch_file).map_err(|error| bundle.place.error(error))?;
+                    self.include(layers, &name, patch_file, is_elsewhere).map_err(|error| bundle.place.error(error))?;
                 }
                 ([("baseline", grant)], ..) => {
                     layers.tree.baseline.extend(&Grant::read(&fill(grant, &*self.environment)?)?)

@@ -21,7 +21,7 @@ impl Stamp {
 /// A file's text, or none if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<Option<String>> {
     let file = match File::open(path) {
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return absent(path),
         opened => opened.map_err(|cause| Error::io("read", path, cause))?,
     };
     let mut bytes = Vec::new();
@@ -30,6 +30,15 @@ pub(crate) fn read(path: &Path) -> Result<Option<String>> {
         return Err(too_large(path));
     }
     String::from_utf8(bytes).map(Some).map_err(|_| Error::io("read", path, "it is not UTF-8; save it as UTF-8"))
+}
+
+/// YAML has two usual extensions, and a file with the other one must not be ignored in silence.
+fn absent(path: &Path) -> Result<Option<String>> {
+    let misnamed = path.with_extension(if path.extension() == Some("yml".as_ref()) { "yaml" } else { "yml" });
+    if misnamed.is_file() {
+        return Err(Error::new(format!("{} is not read; rename it to {}", misnamed.display(), path.display())));
+    }
+    Ok(None)
 }
 
 /// Replaces a file's text in one step, privately, while other tenon processes wait. A missing file

@@ -59,3 +59,25 @@ fn the_home_patch_serves_profiles_that_lack_some_of_its_rows() {
     setup.write("profiles/small/patch.yml", "- { id: tool-bash, disabled: true }");
     assert!(setup.composer_of("small", &[]).compose().is_err());
 }
+
+#[test]
+fn the_home_patch_may_include_a_bundle_that_changes_another_profiles_rows() {
+    let setup = Setup::with_patch("- include: far");
+    setup.write("bundles/far.yml", "- { id: tool-fs, plugin: far-fs }\n- insert: [{ id: link, plugin: link }]");
+    setup.write("profiles/small/profile.yml", "bundles: [extra]\nclosed: true");
+    let rows = setup.composer_of("small", &[]).compose().unwrap().rows;
+    let states: Vec<_> = rows.iter().map(|row| (row.id.as_str(), row.disabled)).collect();
+    assert_eq!(states, [("extra", false), ("link", true)]);
+
+    setup.write("bundles/far.yml", "- { id: tool-fz, disabled: true }");
+    assert!(setup.error().contains("no row has the id `tool-fz`"));
+}
+
+#[test]
+fn a_file_with_the_other_yaml_extension_is_named() {
+    let setup = Setup::new();
+    setup.write("patch.yaml", "- { id: tool-bash, disabled: true }");
+    assert_eq!(setup.error(), "patch.yaml is not read; rename it to patch.yml");
+    setup.write("patch.yml", "");
+    assert!(!setup.row("tool-bash").disabled);
+}
