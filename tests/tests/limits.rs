@@ -2,10 +2,12 @@
 //! Patch files are in the tests of `tenon-compose`, RPC lines in `protocols`, and HTTP bodies in `web`.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
+use tenon_tests::web::Server;
 use tenon_tests::{Model, Output, Protocol, Reply, Running, Tenon, json};
 
 /// The time allows for compiling the plugins.
@@ -141,4 +143,19 @@ fn a_task_on_standard_input_has_a_limit() {
     run.send("x".repeat((8 << 20) + 1));
     assert_ne!(run.wait().says("8 MiB").code, Some(0));
     assert!(model.requests().is_empty());
+}
+
+#[test]
+fn a_requests_head_has_a_limit_also_when_it_arrives_at_once() {
+    let tenon = Tenon::new();
+    let server = Server::start(&tenon, &[]);
+    for (size, status) in [(64 << 10, b"HTTP/1.1 200"), ((64 << 10) + 1, b"HTTP/1.1 431")] {
+        let start = "GET /healthz HTTP/1.1\r\nhost: localhost\r\npadding: ";
+        let head = format!("{start}{}\r\n\r\n", "x".repeat(size - start.len() - 4));
+        let (mut stream, mut answer) = (server.connect(), [0; 12]);
+        // The refusal may close the connection before the last byte has been written.
+        let _ = stream.write_all(head.as_bytes());
+        stream.read_exact(&mut answer).unwrap();
+        assert_eq!(&answer, status);
+    }
 }

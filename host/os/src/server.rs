@@ -107,7 +107,8 @@ impl Shared {
             async { Ok::<_, Infallible>(response.await) }
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(self.limits.stall).max_buf_size(BUFFER_BYTES);
+        builder.timer(TokioTimer::new()).header_read_timeout(self.limits.stall);
+        builder.max_buf_size(BUFFER_BYTES).max_header_size(BUFFER_BYTES);
         let io = TokioIo::new(Impatient::new(stream, self.limits.stall));
         let mut connection = std::pin::pin!(builder.serve_connection(io, service));
         if self.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
