@@ -2,6 +2,7 @@
 //! the histories that the real API refuses, and records what it was sent.
 
 mod anthropic;
+mod body;
 mod chat;
 mod reply;
 mod request;

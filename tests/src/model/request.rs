@@ -90,9 +90,8 @@ pub struct Call {
 }
 
 impl Request {
-    pub(super) fn new(index: usize, head: http::request::Parts, body: Bytes, received: Instant) -> Self {
+    pub(super) fn new(index: usize, head: http::request::Parts, body: Bytes, json: Value, received: Instant) -> Self {
         let protocol = Protocol::of(head.uri.path());
-        let json = serde_json::from_slice(&body).unwrap_or_default();
         let messages = match protocol {
             Some(Protocol::Chat) => chat::messages(&json),
             Some(Protocol::Anthropic) => anthropic::messages(&json),

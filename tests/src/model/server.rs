@@ -13,6 +13,7 @@ use hyper::body::{Body, Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
+use super::body::Parser;
 use super::reply::{Fault, Part, Reply, Usage};
 use super::request::{Delivery, Protocol, Request};
 use super::{Options, anthropic, chat, responses, rules};
@@ -26,6 +27,7 @@ pub(super) struct State {
     options: Options,
     answer: Answer,
     count: AtomicUsize,
+    parser: Parser,
     reasoned_calls: Mutex<HashMap<String, bool>>,
     pub connections: AtomicUsize,
     pub requests: Mutex<Vec<Arc<Request>>>,
@@ -51,13 +53,18 @@ async fn respond(
     let (head, body) = request.into_parts();
     let body = body.collect().await?;
     let received = Instant::now();
-    let request = Arc::new(Request::new(state.count.fetch_add(1, Ordering::SeqCst), head, body.to_bytes(), received));
+    let body = body.to_bytes();
+    let (json, tools) = state.parser.parse(&body);
+    let request = Arc::new(Request::new(state.count.fetch_add(1, Ordering::SeqCst), head, body, json, received));
     let guard = Delivering(request.delivery.clone());
     if !state.options.forgetful {
         state.requests.lock().push(request.clone());
     }
     let mut reply = state.reply_to(&request);
     let pieces = reply.raw.take().unwrap_or_else(|| state.encode(&request, &mut reply));
+    if let Some(request) = Arc::into_inner(request) {
+        state.parser.recycle(request.json, tools);
+    }
     if let Some(gate) = &reply.hold {
         gate.pass().await;
     }
@@ -74,9 +81,9 @@ async fn respond(
 
 impl State {
     pub fn new(options: Options, answer: Answer) -> Self {
-        let (count, connections) = Default::default();
+        let (count, connections, parser) = Default::default();
         let (reasoned_calls, requests, refusals) = Default::default();
-        Self { options, answer, count, connections, reasoned_calls, requests, refusals }
+        Self { options, answer, count, parser, connections, reasoned_calls, requests, refusals }
     }
 
     fn reply_to(&self, request: &Request) -> Reply {

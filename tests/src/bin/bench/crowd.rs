@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use tenon_tests::model::Options;
-use tenon_tests::{Client, Model, Reply, Running, Tenon, json};
+use tenon_tests::{Client, Model, Reply, Running, Tenon, Value, json};
 
 use crate::session::{Step, check_results};
 
@@ -40,7 +42,7 @@ pub fn steps_a_second(mut command: Command, machine: &Tenon, steps: Vec<Step>, s
             client.ask("session/prompt", json!({ "sessionId": id, "prompt": prompt }));
         }
         for _ in 0..sessions {
-            let answer = client.read_until(|message| message["method"].is_null());
+            let answer = next_answer(&mut client.process)?;
             ensure!(answer["result"]["stopReason"] == "end_turn", "a prompt got {answer}");
         }
         ensure!(finished.swap(0, Relaxed) == sessions, "not every session reached the end of the script");
@@ -49,4 +51,18 @@ pub fn steps_a_second(mut command: Command, machine: &Tenon, steps: Vec<Step>, s
     // One session first, so that loading code is not timed.
     run(1)?;
     run(sessions)
+}
+
+/// Each notification before it must be JSON, but is not kept: the client shares the cores with what it times.
+fn next_answer(process: &mut Running) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Message {
+        method: Option<IgnoredAny>,
+    }
+    loop {
+        let line = process.next_line();
+        if serde_json::from_str::<Message>(&line)?.method.is_none() {
+            return Ok(serde_json::from_str(&line)?);
+        }
+    }
 }
