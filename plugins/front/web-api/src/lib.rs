@@ -6,6 +6,7 @@ mod history;
 mod live;
 mod plugins;
 mod prompts;
+mod pump;
 mod sessions;
 mod settings;
 mod state;
@@ -132,7 +133,7 @@ impl lifecycle::Guest for Api {
 impl worker::Guest for Api {
     fn run(name: String, input: Parcel) -> Result<Parcel> {
         match name.as_str() {
-            stream::TASK => stream::run(&input),
+            pump::SHARED | pump::ALONE => pump::run(&name, input),
             history::EXPORT_TASK => history::write_export(&input),
             _ => live::keep_house(),
         }

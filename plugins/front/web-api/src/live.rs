@@ -13,7 +13,7 @@ use tenon_sdk::session::{event, status};
 use tenon_sdk::sessions::{self, Creation, Selection, Summary};
 use tenon_sdk::{Result, Scope, Session, jobs, keep, tasks, warn};
 
-use crate::{Api, bell, prompts, stream};
+use crate::{Api, bell, prompts, pump};
 
 /// Under it, the time that each session was last used.
 const OPEN: &str = "open/";
@@ -96,7 +96,7 @@ pub fn keep_house() -> Result<()> {
     let idle_ms = tenon_sdk::config::<Config>()?.idle_ms.unwrap_or(30 * 60_000);
     loop {
         // Not only at the start: a request that was in flight on the old version may leave a stream later.
-        stream::adopt_all()?;
+        pump::adopt_all()?;
         tasks::sleep(LONGEST_PAUSE_MS.min(idle_ms / 2))?;
         match close_idle(idle_ms) {
             Err(error) if !error.is_cancelled() => warn(error.context("cannot close an idle session")),
@@ -128,11 +128,9 @@ fn close_idle(idle_ms: u64) -> Result<()> {
     Ok(())
 }
 
-/// Closing would end a turn or a background job, or keep a schedule from firing.
+/// Closing would end a turn or a background job.
 fn has_work(session: &Session) -> bool {
-    jobs::running(session)
-        || background::jobs(session).is_ok_and(|jobs| jobs.iter().any(|job| job.exit.is_none()))
-        || session.last("schedule/change").is_ok_and(|change| change.is_some())
+    jobs::running(session) || background::jobs(session).is_ok_and(|jobs| jobs.iter().any(|job| job.exit.is_none()))
 }
 
 impl status::Guest for Api {

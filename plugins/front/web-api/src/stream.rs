@@ -1,27 +1,27 @@
-//! Server-sent events. Each stream is a task that copies from a cursor in the log to a pipe, so a slow client holds
-//! up nobody else. A swap leaves the pipe and the cursor in `keep`, and the new version goes on from there.
+//! Server-sent events. A stream copies from a cursor in the log to a pipe, so a slow client holds up no session, and
+//! the pipe and the cursor are all that another task needs to go on with it.
 
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tenon_sdk::log::Feed;
+use tenon_sdk::log::{Feed, Update};
 use tenon_sdk::streams::{self, Buffer, Writer};
-use tenon_sdk::tasks::{self, Owner};
 use tenon_sdk::types::Signal;
 use tenon_sdk::{Error, Parcel, Result, Scope, Session, context, jobs, keep, sessions};
-use tenon_web_kit::{WebRequest, WebResponse, error_json, header, parameter, respond, unguessable};
+use tenon_web_kit::{WebRequest, WebResponse, error_json, header, parameter, respond};
 
-use crate::{bell, history, live, state};
+use crate::{bell, history, live, pump, state};
 
-pub const TASK: &str = "stream";
-const HANDED_OVER: &str = "stream/";
 const STOPPING: &str = "stopping";
 const BATCH: u32 = 512;
 /// A write is also how a stream learns that its client has gone.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const OVERVIEW_PAUSE: Duration = Duration::from_millis(200);
+/// Steps change only the meters, which take several plugins to read.
+const METER_PAUSE: Duration = Duration::from_millis(200);
+const STEP_TYPES: [&str; 4] = ["assistant/", "request/", "step/", "tool/"];
 
 #[derive(Default, Serialize, Deserialize)]
 struct Subscription {
@@ -59,90 +59,115 @@ pub fn session(request: &WebRequest, path: &[String]) -> Result<WebResponse> {
 
 fn start(subscription: &Subscription) -> Result<WebResponse> {
     let (writer, reader) = streams::pipe();
-    tasks::spawn(TASK, Parcel::json(subscription)?.with(&writer), Owner::Row)?;
+    pump::enlist(|| Ok(Parcel::json(subscription)?.with(&writer)))?;
     let mut response =
         WebResponse { rest: Some(reader), ..respond("text/event-stream", Buffer::new(b"retry: 1000\n\n")) };
     response.headers.push(("x-accel-buffering".into(), "no".into()));
     Ok(response)
 }
 
-pub fn adopt_all() -> Result<()> {
-    for key in keep::keys(Scope::Row, HANDED_OVER)? {
-        let Some(kept) = keep::get(Scope::Row, &key)? else { continue };
-        keep::put(Scope::Row, &key, None, None)?;
-        // A stream that finds no place ends, and its client resumes.
-        let _ = tasks::spawn(TASK, kept.value, Owner::Row);
-    }
-    Ok(())
-}
-
 pub fn finish_all() -> Result<()> {
     Scope::Row.keep(STOPPING, &()).and(bell::ring_all())
 }
 
-pub fn run(input: &Parcel) -> Result<()> {
-    let mut out = Output { writer: input.get(0)?, text: String::new(), intact: true, written: Instant::now() };
-    let mut subscription: Subscription = input.parse()?;
-    let ended = pump(&mut subscription, &mut out);
-    // That takes the session's bell down, unless another stream listens for it again.
-    subscription.session.as_deref().into_iter().try_for_each(bell::ring)?;
-    let Err(error) = ended else { return Ok(()) };
-    match context::cancelled().as_deref() {
-        Some("swapped") if out.flush().is_ok() && out.intact => {
-            let parcel = Parcel::json(&subscription)?.with(&out.writer);
-            keep::put(Scope::Row, &format!("{HANDED_OVER}{}", unguessable()?), Some(parcel), None)
-        }
-        None if out.intact => {
-            out.frame("failure", &error_json(&error));
-            out.flush().or(Ok(()))
-        }
-        _ => Ok(()),
-    }
+/// Why a stream is served.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    Time,
+    Bell,
+    Feed,
+    Overview,
 }
 
-fn pump(subscription: &mut Subscription, out: &mut Output) -> Result<()> {
-    let mut follower = subscription.session.clone().map(Follower::new).transpose()?;
-    let mut overview = subscription.overview.then(Overview::default);
-    loop {
-        follower.iter_mut().try_for_each(|follower| follower.advance(subscription, out))?;
-        overview.iter_mut().try_for_each(|overview| overview.advance(out))?;
-        if follower.as_ref().is_none_or(|follower| follower.idle) && keep::get(Scope::Row, STOPPING)?.is_some() {
-            out.frame("stop", &json!({}));
-            return out.flush();
+pub struct Stream {
+    /// Its cursor is at what has been written.
+    subscription: Subscription,
+    writer: Writer,
+    out: Output,
+    /// None before the stream is first served.
+    written: Option<Instant>,
+    follower: Option<Follower>,
+    overview: Option<Overview>,
+}
+
+impl Stream {
+    pub fn open(parcel: &Parcel) -> Result<Self> {
+        let (subscription, writer): (Subscription, _) = (parcel.parse()?, parcel.get(0)?);
+        let overview = subscription.overview.then(Overview::default);
+        Ok(Self { subscription, writer, out: Output::default(), written: None, follower: None, overview })
+    }
+
+    pub fn parcel(&self) -> Result<Parcel> {
+        Ok(Parcel::json(&self.subscription)?.with(&self.writer))
+    }
+
+    pub fn signals(&self) -> impl Iterator<Item = (Cause, &Signal)> {
+        let overview = self.overview.iter().filter(|overview| overview.paused_until.is_none());
+        let overview = overview.flat_map(|overview| &overview.bell).map(|bell| (Cause::Overview, bell));
+        overview.chain(self.follower.iter().flat_map(Follower::signals))
+    }
+
+    /// When to serve it though no signal is ready. None is at once.
+    pub fn due(&self) -> Option<Instant> {
+        let state = self.follower.as_ref().and_then(|follower| follower.state_due.filter(|_| follower.caught_up));
+        let overview = self.overview.as_ref().and_then(|overview| overview.paused_until);
+        state.into_iter().chain(overview).chain([self.written? + HEARTBEAT]).min()
+    }
+
+    /// Makes the frames that are due, and says whether the stream goes on. It fails only if the task is cancelled.
+    pub fn advance(&mut self, cause: Cause) -> Result<bool> {
+        self.gather(cause).or_else(|error| {
+            if context::cancelled().is_some() {
+                return Err(error);
+            }
+            self.out.frame("failure", &error_json(&error));
+            Ok(false)
+        })
+    }
+
+    fn gather(&mut self, cause: Cause) -> Result<bool> {
+        let Self { subscription, out, written, follower, overview, .. } = self;
+        if follower.is_none() {
+            *follower = subscription.session.clone().map(|id| Follower::new(id, subscription)).transpose()?;
         }
-        if out.text.is_empty() && out.written.elapsed() >= HEARTBEAT {
-            out.text.push_str(":\n\n");
+        if written.get_or_insert_with(Instant::now).elapsed() >= HEARTBEAT {
+            out.0.push_str(":\n\n");
             // Plugins can change with no bell.
             overview.iter_mut().for_each(|overview| overview.bell = None);
             follower.iter_mut().try_for_each(Follower::look_again)?;
         }
-        out.flush()?;
+        follower.iter_mut().try_for_each(|follower| follower.advance(cause, &subscription.types, out))?;
+        overview.iter_mut().try_for_each(|overview| overview.advance(cause, out))?;
+        let is_quiet = follower.as_ref().is_none_or(|follower| follower.idle && follower.caught_up);
+        let stops = is_quiet && keep::get(Scope::Row, STOPPING)?.is_some();
+        if stops {
+            out.frame("stop", &json!({}));
+        }
+        Ok(!stops)
+    }
 
-        let pause = overview.as_ref().and_then(Overview::pause);
-        let mut signals = Vec::from_iter(follower.iter().flat_map(Follower::signals));
-        signals.extend(overview.iter().filter(|_| pause.is_none()).flat_map(|overview| &overview.bell));
-        let is_stale = follower.as_ref().is_some_and(|follower| follower.stale && follower.idle);
-        let timeout =
-            if is_stale { Duration::ZERO } else { pause.unwrap_or(HEARTBEAT.saturating_sub(out.written.elapsed())) };
-        tasks::wait(&signals, Some(timeout.as_millis() as u64 + 1))?;
+    /// A write that fails has written nothing.
+    pub fn flush(&mut self) -> Result<()> {
+        if !self.out.0.is_empty() {
+            self.writer.write(std::mem::take(&mut self.out.0).as_bytes())?;
+            self.written = Some(Instant::now());
+            self.follower.iter().for_each(|follower| self.subscription.next = follower.next);
+        }
+        Ok(())
+    }
+
+    /// Takes the session's bell down, unless another stream listens for it again.
+    pub fn end(self) -> Result<()> {
+        self.subscription.session.as_deref().into_iter().try_for_each(bell::ring)
     }
 }
 
-fn is_ready(signal: &Signal) -> Result<bool> {
-    Ok(tasks::wait(&[signal], Some(0))?.is_some())
-}
-
-struct Output {
-    writer: Writer,
-    text: String,
-    /// No write has failed, so the client has exactly what the cursor says.
-    intact: bool,
-    written: Instant,
-}
+#[derive(Default)]
+struct Output(String);
 
 impl Output {
     fn frame(&mut self, event: &str, data: &Value) {
-        let _ = write!(self.text, "event: {event}\ndata: {data}\n\n");
+        let _ = write!(self.0, "event: {event}\ndata: {data}\n\n");
     }
 
     /// Adds the frame unless it is the one that was `sent` last.
@@ -151,15 +176,6 @@ impl Output {
             self.frame(event, &data);
             *sent = data;
         }
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        if self.text.is_empty() {
-            return Ok(());
-        }
-        let written = self.writer.write(std::mem::take(&mut self.text).as_bytes());
-        (self.intact, self.written) = (self.intact && written.is_ok(), Instant::now());
-        written
     }
 }
 
@@ -170,93 +186,116 @@ struct Follower {
     session: Session,
     /// None while the session is not live.
     feed: Option<(Feed, Signal)>,
-    opening: bool,
+    next: u64,
     idle: bool,
-    /// The state may differ from what was sent.
-    stale: bool,
+    caught_up: bool,
+    /// When to look at the state again, if it may differ from what was sent.
+    state_due: Option<Instant>,
     sent: Value,
 }
 
 impl Follower {
-    fn new(id: String) -> Result<Self> {
+    fn new(id: String, &Subscription { next, ref types, .. }: &Subscription) -> Result<Self> {
         let (bell, session, instance) = (bell::listen(&id)?, sessions::inspect(&id)?, state::instance()?);
-        Ok(Self { id, instance, bell, session, feed: None, opening: true, idle: false, stale: true, sent: Value::Null })
+        let (feed, state_due) = (follow(&session, next, types)?, Some(Instant::now()));
+        Ok(Self {
+            id,
+            instance,
+            bell,
+            session,
+            feed,
+            next,
+            idle: false,
+            caught_up: false,
+            state_due,
+            sent: Value::Null,
+        })
     }
 
-    fn signals(&self) -> impl Iterator<Item = &Signal> {
-        self.feed.iter().map(|(_, ready)| ready).chain([&self.bell])
+    fn signals(&self) -> impl Iterator<Item = (Cause, &Signal)> {
+        [(Cause::Bell, &self.bell)].into_iter().chain(self.feed.iter().map(|(_, ready)| (Cause::Feed, ready)))
     }
 
     /// No bell rings when a background job ends, or when another process writes to the log.
     fn look_again(&mut self) -> Result<()> {
-        let has_grown =
-            || Ok::<_, Error>(live::summary(&self.id)?.is_some_and(|it| it.events > self.session.position().next_seq));
-        self.stale |= self.feed.is_some();
-        if self.feed.is_none() && has_grown()? { bell::ring(&self.id) } else { Ok(()) }
-    }
-
-    fn advance(&mut self, subscription: &mut Subscription, out: &mut Output) -> Result<()> {
-        if is_ready(&self.bell)? {
-            (self.bell, self.stale) = (bell::listen(&self.id)?, true);
-            // It may have been closed and opened again, or deleted.
-            (self.session, self.opening) = (sessions::inspect(&self.id)?, true);
-        }
-        if std::mem::take(&mut self.opening) {
-            let feed = self.session.follow(subscription.next, &subscription.types)?;
-            let ready = feed.ready();
-            self.feed = Some((feed, ready));
-        }
-        let mut caught_up = true;
-        if let Some((feed, ready)) = &self.feed
-            && is_ready(ready)?
-        {
-            match feed.read(BATCH) {
-                Err(error) if error.code == "SESSION_CLOSED" => (self.feed, self.idle, self.stale) = (None, true, true),
-                update => {
-                    let update = update?;
-                    for event in &update.events {
-                        let _ = write!(out.text, "id: {}:{}\ndata: ", self.instance, event.seq);
-                        tenon_front::event_json(event, &mut out.text);
-                        out.text.push_str("\n\n");
-                        subscription.next = event.seq + 1;
-                    }
-                    self.stale |=
-                        update.idle != self.idle || update.events.iter().any(|it| it.type_ != "assistant/chunk");
-                    // The job may have ended with events still to come, and then the feed has more.
-                    caught_up = update.idle || update.events.len() < BATCH as usize && jobs::running(&self.session);
-                    self.idle = update.idle;
-                }
-            }
-        }
-        if self.stale && caught_up {
-            out.flush()?;
-            live::touch(&self.id)?;
-            out.news("state", state::of(&self.session, !self.idle)?, &mut self.sent);
-            self.stale = false;
+        if self.feed.is_some() {
+            self.expect_news(Duration::ZERO);
+        } else if live::summary(&self.id)?.is_some_and(|it| it.events > self.session.position().next_seq) {
+            bell::ring(&self.id)?;
         }
         Ok(())
     }
+
+    fn expect_news(&mut self, within: Duration) {
+        self.state_due = self.state_due.into_iter().chain([Instant::now() + within]).min();
+    }
+
+    fn advance(&mut self, cause: Cause, types: &[String], out: &mut Output) -> Result<()> {
+        if cause == Cause::Bell {
+            // It may have been closed and opened again, or deleted.
+            (self.bell, self.session) = (bell::listen(&self.id)?, sessions::inspect(&self.id)?);
+            self.feed = follow(&self.session, self.next, types)?;
+            self.expect_news(Duration::ZERO);
+        }
+        // A feed's first read does not wait.
+        if matches!(cause, Cause::Bell | Cause::Feed) {
+            self.read(out)?;
+        }
+        if self.caught_up && self.state_due.take_if(|due| *due <= Instant::now()).is_some() {
+            live::touch(&self.id)?;
+            out.news("state", state::of(&self.session, !self.idle)?, &mut self.sent);
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, out: &mut Output) -> Result<()> {
+        let Some((feed, _)) = &self.feed else { return Ok(()) };
+        let Update { events, idle } = match feed.read(BATCH) {
+            Err(error) if error.code == "SESSION_CLOSED" => {
+                (self.feed, self.idle) = (None, false);
+                Update { events: Vec::new(), idle: true }
+            }
+            update => update?,
+        };
+        for event in &events {
+            let _ = write!(out.0, "id: {}:{}\ndata: ", self.instance, event.seq);
+            tenon_front::event_json(event, &mut out.0);
+            out.0.push_str("\n\n");
+            self.next = event.seq + 1;
+            if event.type_ != "assistant/chunk" {
+                let is_of_step = STEP_TYPES.iter().any(|prefix| event.type_.starts_with(prefix));
+                self.expect_news(if is_of_step { METER_PAUSE } else { Duration::ZERO });
+            }
+        }
+        if std::mem::replace(&mut self.idle, idle) != idle {
+            self.expect_news(Duration::ZERO);
+        }
+        // The job may have ended with events still to come, and then the feed has more.
+        self.caught_up = idle || events.len() < BATCH as usize && jobs::running(&self.session);
+        Ok(())
+    }
+}
+
+fn follow(session: &Session, start: u64, types: &[String]) -> Result<Option<(Feed, Signal)>> {
+    let feed = session.follow(start, types)?;
+    let ready = feed.ready();
+    Ok(Some((feed, ready)))
 }
 
 #[derive(Default)]
 struct Overview {
     bell: Option<Signal>,
-    looked: Option<Instant>,
+    /// The bell is left alone until then, so that a busy server sends a few overviews a second.
+    paused_until: Option<Instant>,
     sent: Value,
 }
 
 impl Overview {
-    /// How long to leave the bell alone, so that a busy server sends a few overviews a second.
-    fn pause(&self) -> Option<Duration> {
-        match &self.bell {
-            Some(_) => OVERVIEW_PAUSE.checked_sub(self.looked?.elapsed()),
-            None => Some(Duration::ZERO),
-        }
-    }
-
-    fn advance(&mut self, out: &mut Output) -> Result<()> {
-        if self.bell.as_ref().map_or(Ok(true), |bell| Ok::<_, Error>(self.pause().is_none() && is_ready(bell)?))? {
-            (self.bell, self.looked) = (Some(bell::listen(bell::OVERVIEW)?), Some(Instant::now()));
+    fn advance(&mut self, cause: Cause, out: &mut Output) -> Result<()> {
+        self.paused_until.take_if(|until| *until <= Instant::now());
+        if self.bell.is_none() || cause == Cause::Overview {
+            (self.bell, self.paused_until) =
+                (Some(bell::listen(bell::OVERVIEW)?), Some(Instant::now() + OVERVIEW_PAUSE));
             out.news("overview", state::overview()?, &mut self.sent);
         }
         Ok(())
