@@ -7,7 +7,6 @@ events:
   - compaction/end
   - compaction/start
   - llm/retry
-  - request/sent
   - session/title
   - todo/write
   - tool/*

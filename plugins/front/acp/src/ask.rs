@@ -21,8 +21,8 @@ impl approver::Guest for Acp {
             Some(format @ ("diff" | "json")) => format,
             _ => "",
         };
-        let content =
-            [fenced("", &scrub(&request.reason)), fenced(language, &request.preview)].map(|text| markdown(&text));
+        let content = [fenced("", &scrub(&request.reason)), fenced(language, &request.preview)]
+            .map(|text| json!(markdown(&text)));
         let mut call = json!({ "toolCallId": request.call_id.as_ref().unwrap_or(&id), "content": content });
         if request.call_id.is_none() {
             (call["title"], call["kind"]) = (request.tool.as_str().into(), calls::kind(&request.tool).into());

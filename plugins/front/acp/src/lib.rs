@@ -77,7 +77,6 @@ impl Protocol for Shown {
         "compaction/end",
         "compaction/start",
         "llm/retry",
-        "request/sent",
         "session/title",
         "todo/write",
         "tool/*",

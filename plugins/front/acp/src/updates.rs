@@ -18,16 +18,36 @@ const PAGE: u32 = 256;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
-    /// That of its request. A retry is another message, since the protocol cannot take text back.
-    seq: u64,
+    /// That of its first event. A retry is another message, since the protocol cannot take text back.
+    seq: Option<u64>,
     has_text: bool,
     has_thought: bool,
 }
 
-pub fn send(conversation: &mut Conversation, kind: &str, mut update: Value) {
-    update["sessionUpdate"] = kind.into();
-    let id = Value::from(conversation.id.as_str());
-    conversation.out.notify("session/update", format_args!(r#"{{"sessionId":{id},"update":{update}}}"#));
+/// `update` is an object with at least one key.
+pub fn send(conversation: &mut Conversation, kind: &str, update: impl Serialize) {
+    let (id, update) = (to_json(&conversation.id), to_json(&update));
+    let keys = update.strip_prefix('{').unwrap_or("}");
+    let params = format_args!(r#"{{"sessionId":{id},"update":{{"sessionUpdate":"{kind}",{keys}}}"#);
+    conversation.out.notify("session/update", params);
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// The updates of every step are types, as building a `Value` would cost more than the rest of relaying them.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "text")]
+pub struct Text<'a> {
+    pub text: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Chunk<'a> {
+    message_id: String,
+    content: Text<'a>,
 }
 
 /// Text from tenon itself, such as a command's.
@@ -37,8 +57,8 @@ pub fn say(conversation: &mut Conversation, text: &str) {
 
 fn chunk(conversation: &mut Conversation, kind: &str, seq: u64, text: &str) {
     if !text.is_empty() {
-        let id = format!("{}-{seq}", if kind == THOUGHT { "thought" } else { "message" });
-        send(conversation, kind, json!({ "messageId": id, "content": { "type": "text", "text": text } }));
+        let message_id = format!("{}-{seq}", if kind == THOUGHT { "thought" } else { "message" });
+        send(conversation, kind, Chunk { message_id, content: Text { text } });
     }
 }
 
@@ -46,7 +66,9 @@ pub fn relay(conversation: &mut Conversation, events: &[Event]) {
     // Deltas that arrived together go out as one chunk.
     let (mut kind, mut run) = (TEXT, String::new());
     for event in events {
-        let item = Item::of(event);
+        // A reply that has only calls shows as those.
+        let is_wordless = event.type_ == "assistant/message" && !event.data.contains(r#""text""#);
+        let item = if is_wordless { None } else { Item::of(event) };
         let delta = match &item {
             Some(Item::TextDelta(text)) => Some((TEXT, text)),
             Some(Item::ReasoningDelta(text)) => Some((THOUGHT, text)),
@@ -56,8 +78,14 @@ pub fn relay(conversation: &mut Conversation, events: &[Event]) {
             stream(conversation, kind, &std::mem::take(&mut run));
         }
         match delta {
-            Some((next, text)) => (kind, run) = (next, run + text),
+            Some((next, text)) => {
+                conversation.state.reply.seq.get_or_insert(event.seq);
+                (kind, run) = (next, run + text);
+            }
             None => show(conversation, event, item).unwrap_or_else(tenon_sdk::warn),
+        }
+        if matches!(&*event.type_, "assistant/message" | "llm/retry" | "compaction/start" | "turn/end") {
+            conversation.state.reply = Reply::default();
         }
     }
     stream(conversation, kind, &run);
@@ -74,7 +102,7 @@ pub fn relay(conversation: &mut Conversation, events: &[Event]) {
 fn stream(conversation: &mut Conversation, kind: &str, text: &str) {
     let reply = &mut conversation.state.reply;
     *(if kind == TEXT { &mut reply.has_text } else { &mut reply.has_thought }) |= !text.is_empty();
-    chunk(conversation, kind, conversation.state.reply.seq, text);
+    chunk(conversation, kind, conversation.state.reply.seq.unwrap_or_default(), text);
 }
 
 /// Sends the conversation up to the cursor.
@@ -86,7 +114,6 @@ pub fn replay(conversation: &mut Conversation) -> Result<()> {
         let events = conversation.session.read(start, &types, PAGE)?;
         start = events.last().map_or(end, |last| last.seq + 1);
         for event in events.iter().filter(|event| event.seq < end) {
-            conversation.state.reply = Reply { seq: event.seq, ..Reply::default() };
             show(conversation, event, Item::of(event)).unwrap_or_else(tenon_sdk::warn);
         }
         conversation.out.send()?;
@@ -100,13 +127,20 @@ pub fn replay(conversation: &mut Conversation) -> Result<()> {
 fn show(conversation: &mut Conversation, event: &Event, item: Option<Item>) -> Result<()> {
     match (item, event.type_.as_str()) {
         (Some(Item::User { text }), _) => chunk(conversation, "user_message_chunk", event.seq, &text),
-        (Some(Item::Asking), _) => conversation.state.reply = Reply { seq: event.seq, ..Reply::default() },
         (Some(Item::Assistant { text, reasoning, .. }), _) => {
             let Reply { seq, has_text, has_thought } = conversation.state.reply;
+            let seq = seq.unwrap_or(event.seq);
             chunk(conversation, THOUGHT, seq, if has_thought { "" } else { &reasoning });
             chunk(conversation, TEXT, seq, if has_text { "" } else { &text });
         }
-        (Some(Item::Call { id, name, arguments }), _) => calls::begin(conversation, &id, &name, &arguments),
+        (Some(Item::Call { id, name, arguments }), _) => {
+            calls::begin(
+                conversation,
+                &id,
+                &name,
+                &tenon_sdk::parse_bounded(&arguments).unwrap_or_else(|_| arguments.clone().into()),
+            );
+        }
         (Some(Item::Result { id, is_error, text, meta }), _) => {
             calls::end(conversation, &id, is_error, &text, &meta.unwrap_or_default());
         }

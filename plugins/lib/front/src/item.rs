@@ -1,5 +1,6 @@
 //! Log events as things to show a person. Their text is as logged: scrub or escape it where it is shown.
 
+use serde::Deserialize;
 use serde_json::Value;
 use tenon_sdk::log::Event;
 use tenon_sdk::logged::{self, Block, Chunk, EndReason, Usage};
@@ -71,6 +72,10 @@ impl Item {
     /// None for an event that a transcript leaves out, such as one that only replaces what the model sees.
     pub fn of(event: &Event) -> Option<Self> {
         Some(match event.type_.as_str() {
+            // Most other chunks repeat a whole block, so they are not even parsed.
+            "assistant/chunk" if !["text-delta", "reasoning-delta"].iter().any(|it| event.data.contains(it)) => {
+                return None;
+            }
             "assistant/chunk" => match event.parse::<logged::AssistantChunk>().ok()?.chunk {
                 Chunk::TextDelta { text, .. } => Self::TextDelta(text),
                 Chunk::ReasoningDelta { text, .. } => Self::ReasoningDelta(text),
@@ -88,7 +93,7 @@ impl Item {
                 let (id, is_error, text) = (result.call_id().into(), result.is_error(), result.message.text());
                 Self::Result { id, is_error, text, meta: result.meta }
             }
-            "request/sent" => event.parse::<Value>().ok()?["purpose"].is_null().then_some(Self::Asking)?,
+            "request/sent" => event.parse::<Sent>().ok()?.purpose.is_none().then_some(Self::Asking)?,
             "turn/end" => Self::End(Ending::of(event.parse::<logged::TurnEnd>().ok()?.reason)),
             "llm/retry" => {
                 let retry: Value = event.parse().ok()?;
@@ -102,6 +107,11 @@ impl Item {
             _ => return None,
         })
     }
+}
+
+#[derive(Deserialize)]
+struct Sent {
+    purpose: Option<String>,
 }
 
 fn user(message: &logged::Message) -> Item {
@@ -156,8 +166,12 @@ pub fn last_answer(session: &Session, start: u64) -> Result<String> {
 
 /// A call on one scrubbed line, such as `read src/main.rs`. It knows arguments, not tools, so it fits a stranger's.
 pub fn summarize_call(name: &str, arguments: &str, max: usize) -> String {
+    summarize_parsed_call(name, &tenon_sdk::parse_bounded(arguments).unwrap_or_default(), max)
+}
+
+pub fn summarize_parsed_call(name: &str, arguments: &Value, max: usize) -> String {
     const TELLING: [&str; 8] = ["command", "pattern", "query", "url", "file_path", "path", "description", "name"];
-    let Ok(Value::Object(arguments)) = tenon_sdk::parse_bounded(arguments) else { return one_line(name, max) };
+    let Value::Object(arguments) = arguments else { return one_line(name, max) };
     let mut telling = TELLING.iter().filter_map(|key| arguments.get(*key)).chain(arguments.values());
     let subject = telling.find_map(Value::as_str).unwrap_or_default();
     one_line(&format!("{name} {subject}"), max)

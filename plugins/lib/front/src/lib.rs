@@ -15,7 +15,7 @@ mod workspace;
 
 pub use deletion::delete_session;
 pub use envelope::{event_json, header_json};
-pub use item::{Ending, Item, last_answer, summarize_call};
+pub use item::{Ending, Item, last_answer, summarize_call, summarize_parsed_call};
 pub use launch::{Launch, Opened};
 pub use listed::{Found, Listed};
 pub use meter::{describe_occupancy, describe_tally};
