@@ -15,6 +15,9 @@ use super::deadline::Deadlines;
 use crate::tree::RowState;
 use crate::{Error, Kind};
 
+/// A guest gives way far sooner, so anything more is time for which the process was stopped or starved.
+const LONGEST_POLL_NS: u64 = 250_000_000;
+
 thread_local! {
     /// Nanoseconds that callees took within the poll in progress. A callee is polled by its caller.
     static IN_CALLEES: Cell<u64> = const { Cell::new(0) };
@@ -45,7 +48,7 @@ impl Meter {
             }
             let elapsed = start.elapsed().as_nanos() as u64;
             let own = elapsed.saturating_sub(IN_CALLEES.replace(outer + elapsed));
-            self.busy_ns.fetch_add(own, Relaxed);
+            self.busy_ns.fetch_add(own.min(LONGEST_POLL_NS), Relaxed);
             frame.mount.row.stats.busy_ns.fetch_add(own, Relaxed);
             if !self.yielded.swap(false, Relaxed) {
                 self.waited.store(true, Relaxed);
