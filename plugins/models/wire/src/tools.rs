@@ -3,6 +3,9 @@
 use serde_json::{Value, json};
 use tenon_sdk::messages::ToolSchema;
 
+/// llama.cpp spells each length out in a grammar, and from 2,000 rules on it refuses the grammar of every tool.
+const LONGEST_BOUND: u64 = 1000;
+
 pub struct Tool {
     pub name: String,
     pub description: String,
@@ -30,5 +33,27 @@ fn plain_object(schema: &str) -> Value {
     }
     schema.insert("type".into(), "object".into());
     schema.insert("properties".into(), properties.into());
-    schema.into()
+    let mut schema = schema.into();
+    drop_long_bounds(&mut schema);
+    schema
+}
+
+fn drop_long_bounds(schema: &mut Value) {
+    match schema {
+        Value::Array(schemas) => schemas.iter_mut().for_each(drop_long_bounds),
+        Value::Object(rules) => rules.retain(|keyword, rule| {
+            match (keyword.as_str(), rule) {
+                ("minLength" | "maxLength" | "minItems" | "maxItems", bound) => {
+                    return bound.as_u64().is_none_or(|bound| bound <= LONGEST_BOUND);
+                }
+                ("const" | "default" | "enum" | "examples", _) => {}
+                ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                    named.values_mut().for_each(drop_long_bounds);
+                }
+                (_, rule) => drop_long_bounds(rule),
+            }
+            true
+        }),
+        _ => {}
+    }
 }
