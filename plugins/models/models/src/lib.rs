@@ -2,8 +2,7 @@
 
 mod routes;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tenon_sdk::llm::types::{ModelInfo, RouteInfo};
 use tenon_sdk::llm::{adapter, models, stream};
 use tenon_sdk::log::Request;
@@ -36,7 +35,16 @@ impl models::Guest for Router {
             let models = listed.ready().into_iter().flat_map(|route| &route.models);
             models.map(move |model| describe(listed, named(listed, &model.id)))
         });
-        models.collect()
+        let mut models = models.collect::<Result<Vec<_>>>()?;
+        // A route that takes any name lists none, not even the one in use.
+        let is_known = |chosen: &ModelInfo| {
+            let CallConfig { provider, model, .. } = &chosen.config;
+            models.iter().any(|known| known.config.provider == *provider && known.config.model == *model)
+        };
+        if let Some(chosen) = Self::resolve(CallConfig::named("")).ok().filter(|chosen| !is_known(chosen)) {
+            models.insert(0, chosen);
+        }
+        Ok(models)
     }
 
     fn routes() -> Result<Vec<RouteInfo>> {
@@ -51,7 +59,7 @@ impl models::Guest for Router {
     fn discover(route: String) -> Result<Vec<ModelInfo>> {
         let table = routes::table()?;
         let listed = find(&table, &route)?;
-        let found = adapter::discover(&adapter_for(listed)?, &listed.for_model("").to_string())?;
+        let found = adapter::discover(&adapter_for(listed)?, &listed.choose("")?.route)?;
         let info = |json: &String| {
             let model: Model = serde_json::from_str(json)?;
             let config = CallConfig { max_tokens: model.max_tokens, ..named(listed, &model.id) };
@@ -75,7 +83,7 @@ impl stream::Guest for Router {
     fn intercept(_next: &Next, request: &Request) -> Result<Reply> {
         let (table, config) = (routes::table()?, request.config());
         let listed = find(&table, &config.provider)?;
-        adapter::send(&adapter_for(listed)?, &listed.for_model(&config.model).to_string(), request)
+        adapter::send(&adapter_for(listed)?, &listed.choose(&config.model)?.route, request)
     }
 }
 
@@ -132,7 +140,7 @@ fn default(table: &[Listed]) -> Result<(&Listed, String)> {
     let keys = table.iter().filter_map(|listed| listed.route.as_ref().ok()?.api_key_env.as_deref()).take(3);
     let keys = keys.collect::<Vec<_>>().join(", ");
     let message = format!(
-        "no model is set up; run `tenon auth set` to choose a provider, or set a key in the environment: {keys}"
+        "no model is set up; run `tenon auth set` to choose a provider or a local server, or set a key in the environment: {keys}"
     );
     Err(Error::unavailable("MISSING_CREDENTIAL", message).with_details(json!({ "unset": true })))
 }
@@ -175,9 +183,8 @@ fn named(listed: &Listed, model: &str) -> CallConfig {
 
 /// Fills in the model's defaults.
 fn describe(listed: &Listed, mut config: CallConfig) -> Result<ModelInfo> {
-    let route: Value = listed.for_model(&config.model);
-    let model = Model::deserialize(&route["model"])?;
-    let efforts = model.efforts();
+    let chosen = listed.choose(&config.model)?;
+    let (model, efforts) = (&chosen.model, chosen.model.efforts());
     // The user's usual effort applies only where a model is known to offer it.
     let usual = setting("reasoningEffort")?
         .filter(|level| !model.reasoning_efforts.is_null() && efforts.contains(&level.as_str()));
@@ -193,8 +200,6 @@ fn describe(listed: &Listed, mut config: CallConfig) -> Result<ModelInfo> {
         );
         return Err(Error::invalid("UNSUPPORTED_REASONING_EFFORT", message));
     }
-    let offered = if model.reasoning_efforts.is_null() { Vec::new() } else { efforts };
-    let extra = json!({ "name": model.name, "price": model.price, "reasoningEfforts": offered, "retryPolicy": route["retryPolicy"] });
     let (context_window, accepts_images) = (model.context_window.or(Some(CONTEXT_WINDOW)), model.accepts_images());
-    Ok(ModelInfo { config, context_window, accepts_images, extra: Some(extra.to_string()) })
+    Ok(ModelInfo { config, context_window, accepts_images, extra: Some(chosen.extra.clone()) })
 }
