@@ -117,8 +117,8 @@ fn a_missing_compiler_is_named_with_the_way_to_get_it() {
 #[cfg(target_os = "linux")]
 fn a_silent_compiler_has_a_spinner() {
     let tenon = Tenon::new();
-    tenon.script("bin/componentize-qjs", "until [ -e ../go ]; do sleep 0.05; done; exit 1");
-    let path = format!("{}:/usr/bin:/bin", tenon.workspace().join("bin").display());
+    tenon.script("componentize-qjs", "until [ -e ../go ]; do sleep 0.05; done; exit 1");
+    let path = format!("{}:/usr/bin:/bin", tenon.workspace().display());
     let tenon = tenon.env("PATH", path).env("TERM", "xterm");
     tenon.run(&["plugin", "new", "hello", "--lang", "js"]).success();
     let running = tenon.spawn_on_terminal("plugin build hello");

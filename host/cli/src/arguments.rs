@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use clap_complete::Shell;
 use serde_json::Value;
-use tenon_compose::{Composer, Library};
+use tenon_compose::{Composer, Library, Profile};
 use tenon_kernel::{FORMAT_VERSION, WIT_VERSION};
 
 use crate::{options, plugin};
@@ -21,7 +21,7 @@ const DEFAULT_PROFILE: &str = "chat";
 const RENAMED: (&str, &str) = ("run", "headless");
 
 pub enum Request {
-    Start { composer: Composer, options: Value, timings: bool },
+    Start { composer: Composer, options: Value, timings: bool, one_thread: bool },
     Print(Vec<u8>),
     Plugin(plugin::Arguments, Vec<PathBuf>),
 }
@@ -43,7 +43,9 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
         Some(_) => options::describe(launcher(), &library.profile(profile)?.command)?,
         None => root(&library),
     };
-    let matches = command.try_get_matches_from_mut(&arguments)?;
+    let matches = command.try_get_matches_from_mut(&arguments);
+    let matches =
+        matches.map_err(|error| if chosen.is_none() { with_first_steps(error, &arguments) } else { error })?;
     let mut printed = Vec::new();
     match matches.subcommand().filter(|_| chosen.is_none()) {
         Some(("completions", matches)) => {
@@ -58,13 +60,25 @@ pub fn parse(library: Library, mut arguments: Vec<OsString>) -> Result<Request> 
             return Err(command.error(ErrorKind::ArgumentConflict, format!("put `{name}` before its options")).into());
         }
         None => {
-            let options = options::to_json(&library.profile(profile)?.command, &matches);
+            let Profile { command: described, one_thread, .. } = library.profile(profile)?;
+            let options = options::to_json(&described, &matches);
             let options = options.map_err(|fault| command.error(ErrorKind::InvalidValue, fault))?;
             let timings = matches.get_flag("timings");
-            return Ok(Request::Start { composer: composer(&matches), options: options.into(), timings });
+            return Ok(Request::Start { composer: composer(&matches), options: options.into(), timings, one_thread });
         }
     }
     Ok(Request::Print(printed))
+}
+
+/// Other harnesses take a task, `-p` or `login` as the first argument.
+fn with_first_steps(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let wrong = error.get(ContextKind::InvalidSubcommand).or(error.get(ContextKind::InvalidArg));
+    let is_unknown = matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument);
+    if is_unknown && wrong.is_some_and(|wrong| arguments.get(1).is_some_and(|first| *first == *wrong.to_string())) {
+        let tip = "`tenon run TASK` does one task, `tenon` alone chats, and `tenon auth set` chooses a model";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 pub fn composer(library: &Library, profile: &str, patches: &[PathBuf]) -> Composer {

@@ -12,8 +12,8 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// The spinner, and the plugins that it is for.
-static COMPILING: Mutex<Option<(ProgressBar, Vec<String>)>> = Mutex::new(None);
+/// The spinner, and the work that it is for.
+static AT_WORK: Mutex<Option<(ProgressBar, Vec<String>)>> = Mutex::new(None);
 
 /// Shows warnings and errors, or as much as `TENON_LOG` asks for.
 pub fn install() {
@@ -61,7 +61,7 @@ pub fn say(label: &str, text: impl Display) {
     let ending = if stderr.is_terminal() { "\r\n" } else { "\n" };
     let line = (line + "\n").replace('\n', ending);
     let mut write = || drop(stderr.write_all(line.as_bytes()));
-    match &*COMPILING.lock().unwrap_or_else(PoisonError::into_inner) {
+    match &*AT_WORK.lock().unwrap_or_else(PoisonError::into_inner) {
         Some((spinner, _)) => spinner.suspend(write),
         None => write(),
     }
@@ -74,22 +74,42 @@ pub fn scrub(text: &str) -> String {
 }
 
 pub fn on_compile(plugin: &str, started: bool) {
+    show_work(&format!("Compiling {plugin}, which happens once"), started);
+}
+
+/// A spinner on the terminal, until it is dropped.
+pub struct Busy(String);
+
+impl Busy {
+    pub fn with(work: String) -> Self {
+        show_work(&work, true);
+        Self(work)
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        show_work(&self.0, false);
+    }
+}
+
+fn show_work(work: &str, started: bool) {
     if !std::io::stderr().is_terminal() || (started && tenon_os::terminal::is_taken()) {
         return;
     }
-    let mut compiling = COMPILING.lock().unwrap_or_else(PoisonError::into_inner);
-    let (spinner, plugins) = compiling.get_or_insert_with(|| (ProgressBar::new_spinner(), Vec::new()));
+    let mut at_work = AT_WORK.lock().unwrap_or_else(PoisonError::into_inner);
+    let (spinner, works) = at_work.get_or_insert_with(|| (ProgressBar::new_spinner(), Vec::new()));
     if started {
-        plugins.push(plugin.into());
-    } else if let Some(at) = plugins.iter().position(|name| name == plugin) {
-        plugins.remove(at);
+        works.push(work.into());
+    } else if let Some(at) = works.iter().position(|name| name == work) {
+        works.remove(at);
     }
-    let Some(first) = plugins.first() else {
+    let Some(first) = works.first() else {
         spinner.finish_and_clear();
-        *compiling = None;
+        *at_work = None;
         return;
     };
-    let others = if plugins.len() > 1 { format!(" and {} more", plugins.len() - 1) } else { String::new() };
-    spinner.set_message(scrub(&format!("Compiling {first}{others}; this happens once")));
+    let others = if works.len() > 1 { format!(", and {} more", works.len() - 1) } else { String::new() };
+    spinner.set_message(scrub(&format!("{first}{others}")));
     spinner.enable_steady_tick(Duration::from_millis(100));
 }

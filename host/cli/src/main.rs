@@ -15,6 +15,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
 use tenon_compose::{Home, Library};
+use tokio::runtime::Builder;
 
 use arguments::Request;
 
@@ -46,12 +47,15 @@ fn serve(arguments: Vec<std::ffi::OsString>) -> Result<u8> {
     match request {
         Request::Print(text) => Ok(std::io::stdout().write_all(&text).map(|()| 0)?),
         Request::Plugin(arguments, patches) => plugin::run(library, arguments, patches),
-        Request::Start { composer, options, timings } => block_on(run::run(home, composer, options, timings)),
+        Request::Start { composer, options, timings, one_thread } => {
+            let threads = if one_thread { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+            block_on(threads, run::run(home, composer, options, timings))
+        }
     }
 }
 
-fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
-    let runtime = tokio::runtime::Runtime::new()?;
+fn block_on(mut threads: Builder, work: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let runtime = threads.enable_all().build()?;
     let outcome = runtime.block_on(work);
     // Dropping it would wait for a read of standard input, which may never end.
     std::mem::forget(runtime);

@@ -31,6 +31,9 @@ const offered = new Map();
  * @param {Tool} definition
  */
 export function tool(name, definition) {
+  if (definition.run?.constructor !== Function) {
+    throw new Error(`the tool ${name} needs a \`run\` function that is not async; everything here returns at once`);
+  }
   register("tools/tool", name, { parameters: { type: "object", properties: {} }, ...definition });
   offered.set(name, definition);
 }
@@ -56,6 +59,8 @@ export function config() {
 export function log(...values) {
   context.report("info", values.map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(" "));
 }
+
+Object.assign(globalThis, { console: { debug: log, log, info: log, warn: log, error: log } });
 
 /**
  * What an export can throw, and its caller gets as an error.
@@ -136,7 +141,7 @@ export const tools = {
     } catch (error) {
       if (error instanceof Error && "payload" in error) throw error;
       if (error instanceof Error) log(`${error}\n${error.stack}`);
-      throw failure("FAILED", String(error));
+      throw failure("FAILED", String(error).replace(/^Error: /, ""));
     }
   },
 };

@@ -11,8 +11,8 @@ use tenon_compose::Home;
 use wasm_encoder::{ComponentSection, CustomSection};
 
 use super::kit::{self, KIT, WORLD};
-use super::{Language, Project, quickjs, write_if_changed};
-use crate::diagnostics::say;
+use super::{Language, Project, quickjs, watch, write_if_changed};
+use crate::diagnostics::{Busy, say};
 
 const TARGET: &str = "wasm32-wasip2";
 const PYTHON_COMPILER: (&str, &str) = ("componentize-py", "0.25.1");
@@ -26,7 +26,11 @@ pub enum Progress {
 }
 
 pub fn build(project: &Project, home: &Home, progress: Progress) -> Result<()> {
+    let edited = watch::last_edit(project).map(|(time, _)| time);
     kit::install(project)?;
+    // Cargo shows its own progress.
+    let is_silent = progress == Progress::Shown && project.language != Language::Rust;
+    let _busy = is_silent.then(|| Busy::with(format!("Building {}", project.name)));
     let component = match project.language {
         Language::Rust => rust(project, progress)?,
         Language::Python => script(project, |output| python(project, home, output))?,
@@ -38,7 +42,11 @@ pub fn build(project: &Project, home: &Home, progress: Progress) -> Result<()> {
     };
     let file = project.component(&project.root);
     let _accepted = home.accept(&file, &component)?;
-    write_if_changed(&file, &component)
+    write_if_changed(&file, &component)?;
+    // An edit may change no byte, and must not leave the file looking out of date.
+    let file = fs::File::open(file)?;
+    let built = file.metadata()?.modified()?;
+    Ok(edited.filter(|edited| *edited > built).map_or(Ok(()), |edited| file.set_modified(edited))?)
 }
 
 fn rust(project: &Project, progress: Progress) -> Result<Vec<u8>> {
@@ -79,7 +87,8 @@ fn script(project: &Project, compile: impl FnOnce(&Path) -> Result<()>) -> Resul
 
 fn python(project: &Project, home: &Home, output: &Path) -> Result<()> {
     let program = compiler(home, PYTHON_COMPILER, "bin", |folder, name, version| {
-        run(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
+        run(Command::new("python3").args(["-m", "venv"]).arg(folder))
+            .context("it takes Python 3 with venv (on Debian, python3-venv)")?;
         run(Command::new(folder.join("bin/pip")).args(["install", &format!("{name}=={version}")]))
     })?;
     let command = |arguments: &[&str]| {
@@ -128,13 +137,35 @@ fn compiler(
 fn run(command: &mut Command) -> Result<String> {
     let program = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
     let output = match command.env("RUST_LIB_BACKTRACE", "0").stdin(Stdio::null()).output() {
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!("building this plugin needs {program}; install it"),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let remedy = match program.as_str() {
+                "rustc" | "cargo" | "rustup" => {
+                    "Rust from https://rustup.rs, or start again with `--lang js` or `--lang python`"
+                }
+                "npm" => "Node.js",
+                _ => "it",
+            };
+            bail!("building this plugin needs {program}; install {remedy}")
+        }
         output => output.with_context(|| format!("cannot run {program}"))?,
     };
     ensure!(
         output.status.success(),
         "{}",
-        format!("{program} failed\n{}", String::from_utf8_lossy(&output.stderr)).trim_end()
+        format!("{program} failed\n{}", complaint(&String::from_utf8_lossy(&output.stderr))).trim_end()
     );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// What a compiler said of the plugin's code, without its account of its own workings.
+fn complaint(said: &str) -> String {
+    const NODE_ADVICE: &str = "A plugin has none of the modules of Node.js; see what tenon.js and world.wit offer";
+    if let Some((_, fault)) =
+        ["module evaluation: ", "JavaScript module: "].iter().find_map(|end| said.rsplit_once(end))
+    {
+        let fault = fault.trim_start_matches("Error: ").trim_end().replace("/plugin.js:", "plugin.js:");
+        return if fault.contains("module 'node:") { format!("{fault}\n{NODE_ADVICE}") } else { fault };
+    }
+    let Some((_, trace)) = said.split_once("from plugin import *\n") else { return said.into() };
+    trace.split("\nCaused by:").next().unwrap_or(trace).replace("File \"/0/", "File \"")
 }

@@ -22,6 +22,12 @@ const MANIFEST: &str = "plugin.yml";
 /// The project's own rows, for trying it without installing it.
 const PATCH: &str = "patch.yml";
 const NAME_LENGTH: usize = 40;
+const NEXT_STEPS: [(&str, &str); 4] = [
+    ("test", "try it against a scripted model"),
+    ("dev", "chat with it; each saved change is swapped in"),
+    ("build", "make its .wasm file"),
+    ("add", "install that"),
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -61,8 +67,20 @@ pub enum Command {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Language {
     Rust,
+    #[value(alias = "py")]
     Python,
+    #[value(alias = "javascript")]
     Js,
+}
+
+impl Language {
+    fn source(self) -> &'static str {
+        match self {
+            Self::Rust => "src/lib.rs",
+            Self::Python => "plugin.py",
+            Self::Js => "plugin.js",
+        }
+    }
 }
 
 pub fn run(command: Command, home: &Home) -> Result<u8> {
@@ -99,6 +117,23 @@ pub fn component_of(folder: &Path) -> Result<PathBuf> {
     Ok(Project::open(folder)?.component(folder))
 }
 
+/// Refuses the component of a project that was built here, and has been edited since.
+pub fn check_fresh(component: &Path) -> Result<()> {
+    let folder = component.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let Ok(project) = Project::open(folder) else { return Ok(()) };
+    let is_own = component.ends_with(project.component(Path::new(""))) && project.root.join(kit::KIT).is_dir();
+    let built = fs::metadata(component)?.modified()?;
+    match watch::last_edit(&project).filter(|(edited, _)| is_own && *edited > built) {
+        Some((_, source)) => bail!(
+            "{} has changed since {} was built; run `tenon plugin build {}` first",
+            source.strip_prefix(&project.root)?.display(),
+            component.display(),
+            folder.display()
+        ),
+        None => Ok(()),
+    }
+}
+
 fn new(folder: &Path, language: Language, kind: &str) -> Result<()> {
     let name = checked_name(&folder.file_name().unwrap_or_default().to_string_lossy())?;
     let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| entries.next().is_none());
@@ -108,8 +143,11 @@ fn new(folder: &Path, language: Language, kind: &str) -> Result<()> {
     }
     kit::install(&Project::open(folder)?)?;
     let folder = folder.display();
-    let next = format!("  tenon plugin test {folder}\n  tenon plugin dev {folder}");
-    Ok(writeln!(std::io::stdout(), "Made {folder}. Test it with a scripted model, or chat with it loaded:\n{next}")?)
+    let mut text = format!("Made {folder}. Its code is in {folder}/{}\n\n", language.source());
+    for (command, does) in NEXT_STEPS {
+        text += &format!("  tenon plugin {command:5} {folder}   # {does}\n");
+    }
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 /// It becomes a row's id, a file's name and a package's name.

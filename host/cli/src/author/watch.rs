@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tenon_compose::{Home, Stamp};
 
@@ -24,6 +24,11 @@ pub fn sources(project: &Project) -> Sources {
         path.ends_with(MANIFEST) || path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
     });
     paths.map(|path| (path.clone(), Stamp::of(&path))).collect()
+}
+
+/// The source that was saved last, and when.
+pub fn last_edit(project: &Project) -> Option<(SystemTime, PathBuf)> {
+    sources(project).into_keys().filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max()
 }
 
 pub fn rebuild_on_change(project: &Project, home: &Home, mut built: Sources) -> ! {

@@ -1,6 +1,6 @@
 //! A component's bytes, from a file or a URL. They are read once, so what is shown is what is installed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -46,12 +46,26 @@ impl Source {
         Ok(component)
     }
 
-    fn open(&self) -> Result<Vec<u8>> {
-        let mut path = std::path::PathBuf::from(&self.place);
+    /// For installing: an old build would look as if the edit had no effect. A hash says which build is meant.
+    pub async fn read_fresh(&self) -> Result<Vec<u8>> {
+        let component = self.read().await?;
+        if !self.is_url() && self.sha256.is_none() {
+            crate::author::check_fresh(&self.path()?)?;
+        }
+        Ok(component)
+    }
+
+    fn path(&self) -> Result<PathBuf> {
+        let mut path = PathBuf::from(&self.place);
         if path.is_dir() {
             path = crate::author::component_of(&path)?;
             ensure!(path.exists(), "it has not been built; run `tenon plugin build {}`", self.place);
         }
+        Ok(path)
+    }
+
+    fn open(&self) -> Result<Vec<u8>> {
+        let path = self.path()?;
         let stat = std::fs::metadata(&path)?;
         ensure!(stat.is_file() && stat.len() <= MAX_COMPONENT as u64, "a plugin is a regular file of at most 128 MiB");
         Ok(std::fs::read(&path)?)

@@ -17,7 +17,7 @@ use tenon_kernel::{Kernel, Request, Review, describe_grant};
 
 use crate::author;
 use crate::control::Process;
-use crate::diagnostics::scrub;
+use crate::diagnostics::{Busy, scrub};
 pub use fetch::MAX_COMPONENT;
 use fetch::Source;
 
@@ -62,8 +62,10 @@ enum Action {
         terms: Terms,
     },
     /// Put another plugin in a row, now and for later starts
+    #[command(allow_missing_positional = true)]
     Swap {
-        row: String,
+        /// The row's id; the plugin's name by default
+        row: Option<String>,
         #[command(flatten)]
         source: Source,
         #[command(flatten)]
@@ -116,6 +118,15 @@ impl Target {
         }
     }
 
+    /// Another process may have to compile the plugin, and cannot say so here.
+    async fn ask_in_view(&self, request: &Request, component: &[u8]) -> Result<Value> {
+        let _busy = match self {
+            Self::Running(process) => Some(Busy::with(format!("Waiting for {process}"))),
+            Self::Idle(_) => None,
+        };
+        self.ask(request, component).await
+    }
+
     async fn review(&self, request: Request, component: &[u8]) -> Result<Review> {
         Ok(serde_json::from_value(self.ask(&request, component).await?)?)
     }
@@ -134,6 +145,18 @@ pub fn run(library: Library, Arguments { command, profile, json }: Arguments, pa
         Command::Manage(action) => crate::block_on(tokio::runtime::Builder::new_multi_thread(), async {
             Manager { library, profile, patches, json }.act(action).await.map(|()| 0)
         }),
+    }
+}
+
+/// A denial ends with a patch for the row, but a plugin that was not installed has none.
+fn without_a_row(error: anyhow::Error) -> anyhow::Error {
+    let text = format!("{error:#}");
+    let parts = text.split_once("; to allow it, add this to ");
+    match parts.and_then(|(cause, patch)| Some((cause, patch.rsplit_once("grant: ")?.1))) {
+        Some((cause, grant)) => {
+            anyhow::anyhow!("{cause}; change its code, or give its plugin.yml this line:\nasks: {grant}")
+        }
+        None => error,
     }
 }
 
@@ -165,16 +188,21 @@ impl Manager {
     }
 
     async fn add(&self, source: Source, id: Option<String>, required: bool, terms: Terms) -> Result<()> {
-        let (component, target) = (source.read().await?, self.idle(None).await?);
+        let (component, target) = (source.read_fresh().await?, self.idle(None).await?);
         self.tell(&show::review(&target.review(Request::Inspect { row: None }, &component).await?))?;
         show::confirm("Install it?", terms.yes)?;
         self.tell("\n")?;
         let request = Request::Add { id, config: terms.config, required, only_this_profile: self.profile.is_some() };
-        self.change(target, request, &component).await
+        self.change(target, request, &component).await.map_err(without_a_row)
     }
 
-    async fn swap(&self, row: String, source: Source, terms: Terms) -> Result<()> {
-        let (component, target) = (source.read().await?, self.target(&row).await?);
+    async fn swap(&self, row: Option<String>, source: Source, terms: Terms) -> Result<()> {
+        let component = source.read_fresh().await?;
+        let row = match row {
+            Some(row) => row,
+            None => self.idle(None).await?.review(Request::Inspect { row: None }, &component).await?.name,
+        };
+        let target = self.target(&row).await?;
         let review = target.review(Request::Inspect { row: Some(row.clone()) }, &component).await?;
         self.tell(&(show::heading(&review) + &show::section("It gets the row's grant, so it", &review.granted)))?;
         self.tell(&show::section("It asks for more than the row is granted. It", &review.widens))?;
@@ -186,9 +214,10 @@ impl Manager {
 
     /// Has one kernel make the change and save it, then waits for every running one to follow.
     async fn change(&self, target: Target, request: Request, component: &[u8]) -> Result<()> {
-        let mut outcome = target.ask(&request, component).await.context("nothing was changed")?;
+        let mut outcome = target.ask_in_view(&request, component).await.context("nothing was changed")?;
         let (mut text, mut reached) = (show::outcome(&outcome), Vec::new());
         for process in self.running().await {
+            let _busy = Busy::with(format!("Waiting for {process}"));
             match process.ask(&Request::Reload, &[]).await {
                 Ok(_) => {
                     text += &format!("In force in {process}\n");

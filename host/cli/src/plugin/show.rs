@@ -106,6 +106,10 @@ pub fn outcome(row: &Value) -> String {
     let entries: Vec<_> = entries.map(|entry| format!("{} ({})", flow(&entry["name"]), flow(&entry["kind"]))).collect();
     let files: Vec<_> = row["files"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let mut lines = vec![format!("Row `{}` is {}", text("id"), text("status"))];
+    if text("status") == "active" {
+        let source = if row["shipped"] == true { "shipped" } else { text("sha256") };
+        lines[0] += &format!(", with {} ({source:.12})", label(&format!("{} {}", text("name"), text("version"))));
+    }
     lines.extend((!entries.is_empty()).then(|| label(&format!("It adds {}", entries.join(", ")))));
     lines.extend((!files.is_empty()).then(|| format!("Saved in {}", files.join(" and "))));
     scrub(&lines.join("\n")) + "\n"
