@@ -2,9 +2,9 @@
 //! has a second thread.
 //!
 //! It stays outside the confinement, where it can renew the sandbox's mounts and clean up. Its one
-//! child, the server, is inside, and forks a monitor for each program.
+//! child, the server, is inside, and forks the monitors.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, FromRawFd};
 use std::os::unix::net::UnixStream;
@@ -39,9 +39,7 @@ fn keep(tenon: &UnixStream) -> Result<(), Error> {
         // SAFETY: no handler is involved.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
-    let mut line = String::new();
-    BufReader::new(tenon).read_line(&mut line)?;
-    let mut sandbox: Option<Sandbox> = serde_json::from_str(&line).map_err(io::Error::from)?;
+    let mut sandbox: Option<Sandbox> = wire::read(&mut BufReader::new(tenon))?;
     tree::adopt_orphans();
     sandbox.as_mut().map_or(Ok(()), Sandbox::build)?;
 
@@ -83,23 +81,20 @@ fn keep(tenon: &UnixStream) -> Result<(), Error> {
     Ok(tenon.shutdown(Shutdown::Both)?)
 }
 
-/// Keeps one monitor waiting, so that no program has to wait for a fork.
+/// Keeps one monitor at the post where requests arrive.
 fn serve(requests: &UnixStream, sandbox: Option<&Sandbox>) -> io::Result<()> {
     // SAFETY: no handler is involved. Ignoring the signal has the kernel reap children.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     loop {
-        let (mut taken, mut announce) = io::pipe()?;
+        let (mut vacated, post) = io::pipe()?;
         if fork()?.is_none() {
-            drop(taken);
-            match wire::receive_descriptors(requests).map(|mut received| received.pop()) {
-                Ok(Some(channel)) => monitor::run(channel.into(), sandbox, move || drop(announce)),
-                _ => _ = announce.write_all(b"end"),
-            }
+            drop(vacated);
+            let _ = monitor::serve(requests, post, sandbox);
             exit();
         }
-        drop(announce);
-        // The pipe closes when the monitor is taken or killed. Only the end of all requests is said aloud.
-        if taken.read(&mut [0])? > 0 {
+        drop(post);
+        // The pipe closes when the monitor is busy or killed. Only the end of all requests is said aloud.
+        if vacated.read(&mut [0])? > 0 {
             return Ok(());
         }
     }

@@ -1,7 +1,7 @@
 //! Tenon's side of the keepers: finds the tier that works, and keeps each keeper while it is used.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Read};
+use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
@@ -48,7 +48,9 @@ impl Hold {
     }
 
     pub fn release(&self) {
-        let _value = HELD.lock().remove(&self.0);
+        // Under the lock, so that an exit waits until it is dropped.
+        let mut held = HELD.lock();
+        drop(held.remove(&self.0));
     }
 }
 
@@ -197,8 +199,9 @@ extern "C" fn dismiss_all() {
     let mut all_ended = true;
     for mut socket in sockets.filter(|socket| socket.shutdown(Shutdown::Write).is_ok()).collect::<Vec<_>>() {
         let _ = socket.set_nonblocking(false);
-        let _ = socket.set_read_timeout(Some(EXIT_LIMIT));
-        all_ended &= socket.read(&mut [0]).is_ok();
+        let _ = socket.set_read_timeout(Some(super::KILL_LIMIT));
+        // Unlike one read, this goes on after the signal of a keeper's exit.
+        all_ended &= io::copy(&mut socket, &mut io::sink()).is_ok();
     }
     if all_ended {
         HELD.lock().clear();

@@ -1,6 +1,6 @@
 //! What tenon, keepers and monitors say to each other: lines of JSON, and descriptors.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, BufRead, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
@@ -24,6 +24,10 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut line = serde_json::to_vec(message).unwrap_or_default();
     line.push(b'\n');
     line
+}
+
+pub fn read<T: DeserializeOwned>(from: &mut impl BufRead) -> io::Result<T> {
+    Ok(serde_json::from_str(&from.lines().next().ok_or_else(ended)??)?)
 }
 
 pub async fn receive<T: DeserializeOwned>(from: &mut (impl AsyncBufRead + Unpin)) -> io::Result<T> {
