@@ -24,6 +24,8 @@
         call: [exec/fs, user/approval]
         read: [agent/options]
         settings: [providers]
+        # To find the hooks and settings of repositories.
+        dirs: [{ read: / }]
         programs: ["*"]
         may: [unconfined-programs]
     - id: shell

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use tenon_tests::{API_KEY, Reply};
@@ -12,13 +13,14 @@ const SECRET: &str = "not-a-real-secret";
 
 macro_rules! on_both_tiers {
     ($($test:ident),+ $(,)?) => {
-        mod namespaces { $(#[test] fn $test() { super::$test("namespaces") })+ }
-        mod landlock { $(#[test] fn $test() { super::$test("landlock") })+ }
+        mod namespaces { $(#[test] fn $test() { tenon_tests::needs!(Namespaces, NonRoot); super::$test("namespaces") })+ }
+        mod landlock { $(#[test] fn $test() { tenon_tests::needs!(Landlock, NonRoot); super::$test("landlock") })+ }
     };
 }
 
 on_both_tiers!(
     writes_stay_in_the_workspace_and_temp,
+    modes_times_and_attributes_change_only_inside,
     what_would_run_outside_is_protected,
     key_stores_and_the_home_are_out_of_reach,
     key_stores_inside_the_workspace_are_too,
@@ -51,9 +53,40 @@ fn writes_stay_in_the_workspace_and_temp(name: &str) {
     assert_eq!([puppet.tenon.read("../outside/file"), puppet.tenon.read("../added/file")], ["before", "after\n"]);
 }
 
+fn modes_times_and_attributes_change_only_inside(name: &str) {
+    tenon_tests::needs!("python3");
+    let mut puppet = patched(&[tier(name)]);
+    let outside = puppet.tenon.write("../outside/file", "");
+    let changed = || fs::metadata(&outside).map(|status| (status.ctime(), status.ctime_nsec())).unwrap();
+    let before = changed();
+    puppet.succeeds("touch file; ln -s ../outside/file link");
+    let changes = "\
+import os, sys
+path = sys.argv[1]
+file, folder = os.open(path, os.O_RDONLY), os.open('.', os.O_RDONLY)
+for change in [
+    lambda: os.chmod(path, 0o700), lambda: os.chmod(file, 0o710), lambda: os.chmod(path, 0o711, dir_fd=folder),
+    lambda: os.chmod(f'/proc/self/fd/{file}', 0o751), lambda: os.chown(path, os.getuid(), -1),
+    lambda: os.chown(file, -1, os.getgid()), lambda: os.utime(file), lambda: os.utime(path, (5, 7)),
+    lambda: os.setxattr(path, 'user.a', b'1'), lambda: os.removexattr(file, 'user.a'),
+]:
+    try: change(); print(end='y')
+    except OSError as error: print(end='y' if error.errno == 95 else 'n')";
+    puppet.tenon.write("changes.py", changes);
+    assert_has(&puppet.succeeds("python3 changes.py file; stat -c ' %a %X %Y' file"), "yyyyyyyyyy 751 5 7");
+    for path in ["../outside/file", "link"] {
+        assert_has(&puppet.succeeds(&format!("python3 changes.py {path}")), "nnnnnnnnnn");
+    }
+    let copies = "touch -h -d @9 link && mkdir a && cp -a file link a && tar c a | tar xp -C $TMPDIR";
+    assert_has(&puppet.succeeds(&format!("{copies} && stat -c '%a %Y' $TMPDIR/a/*")), "751 7\n777 9");
+    assert_has(&puppet.fails("chmod 600 missing || chmod 700 ../outside"), "No such file");
+    puppet.finish();
+    assert_eq!(changed(), before);
+}
+
 #[test]
 fn an_empty_workspace_stays_empty_for_a_clone_and_keeps_no_settings_of_a_command() {
-    tenon_tests::needs!("git");
+    tenon_tests::needs!("git", Namespaces);
     let mut puppet = patched(&[tier("namespaces")]);
     let planted = puppet.succeeds("mkdir .tenon && echo x > .tenon/patch.yml");
     assert_has(&planted, ".tenon.refused");
@@ -131,6 +164,10 @@ fn key_stores_and_the_home_are_out_of_reach(name: &str) {
     puppet.tenon.write("../user/.aws/made-later", SECRET);
     let paths = ["~/.ssh/id", "~/.gnupg/key", "~/.netrc", "~/.tenon/note", "~/.aws/made-later", "../linked/key"];
     assert_hidden(&mut puppet, &paths);
+    let listed =
+        puppet.fails("ls ~/.ssh ~/.gnupg/ ~/.kube/ ~/.tenon ~/.aws/. /proc/self/root/$HOME/.ssh; cd ~ && ls .ssh");
+    assert_eq!(listed.matches("Permission denied").count(), 7, "{listed}");
+    assert_has(&puppet.succeeds("ls / /dev ~/.. > /dev/null && cd ~ && ls -A"), "notes.txt");
     let cache = tenon_tests::target_dir().join("test-cache");
     assert_has(
         &puppet.bash(&format!("find '{}' -type f -exec cat {{}} + 2>/dev/null | wc -c", cache.display())),
@@ -263,7 +300,10 @@ fn ordinary_work_needs_no_approval(name: &str) {
     assert_has(&puppet.succeeds("pytest"), "1 passed");
     let result = puppet.succeeds("git add -A && git commit -qm first && git checkout -qb other && git log --format=%s");
     assert_eq!(result, "first\n[exit code: 0]");
-    assert_eq!(puppet.succeeds("touch new && git stash -qu && git clean -qfd && git status --short"), "[exit code: 0]");
+    assert_eq!(
+        puppet.succeeds("touch new && git stash -qu && git clean -qfd && git clean -qfdx && git status --short"),
+        "[exit code: 0]"
+    );
     assert!(puppet.finish().events().all("approval/asked").is_empty());
 }
 
@@ -281,6 +321,7 @@ fn without_a_sandbox_nothing_runs_unasked() {
 
 #[test]
 fn a_machine_that_refuses_namespaces_gets_the_next_tier() {
+    tenon_tests::needs!("unshare", Namespaces, Landlock);
     // The limit is that of a user namespace made for this test alone.
     let script = "echo 0 > /proc/sys/user/max_mnt_namespaces && exec \"$@\"";
     let model = Model::script([Reply::call("bash", json!({"command": "touch made ../outside"})), Reply::text("Done")]);

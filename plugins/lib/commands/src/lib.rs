@@ -1,8 +1,10 @@
 //! What the plugins that run commands share, whichever machine the commands run on.
 
+mod confinement;
 mod output;
 mod rights;
 
+pub use confinement::confinement;
 pub use output::{describe_exit, ended_within, excerpt_text, is_ready, read_exactly, without_partial_character};
 pub use rights::{ask, authorize, explain, may_ask, quote};
 

@@ -5,14 +5,15 @@
 use std::marker::PhantomData;
 
 use tenon_diff::Diff;
+use tenon_policy::{Disk, Entry, MAX_SETTINGS_BYTES};
 use tenon_policy::{OPTIONS_EVENT, PLANNING, Permission, Places, Policy, denied_by, is_control_file, relative};
 use tenon_sdk::exec::permissions::Escalation;
 use tenon_sdk::exec::{fs, fs_write};
-use tenon_sdk::file_types::{Contents, DirectoryEntry, Expected, FileInfo, Location};
+use tenon_sdk::file_types::{Contents, DirectoryEntry, Expected, FileInfo, FileKind, Location};
 use tenon_sdk::file_types::{GlobQuery, GlobResult, GrepQuery, GrepResult};
 use tenon_sdk::streams::Buffer;
 use tenon_sdk::user::approval::{self, Request, Verdict};
-use tenon_sdk::{Error, Result, Session};
+use tenon_sdk::{Error, Result, Scope, Session};
 
 const DENIED: &str = "FS_SANDBOX_DENIED";
 /// How much of each side an approval's diff is made from.
@@ -42,6 +43,26 @@ struct Access<M> {
     location: Location,
     /// The real paths of the key stores.
     hidden: Vec<String>,
+}
+
+impl<M: Machine> Disk for Access<M> {
+    fn text(&self, path: &str) -> Option<String> {
+        let found = self.machine.resolve(path).ok().filter(|found| found.info.is_some())?;
+        let file = self.machine.read(&found.path, 0, MAX_SETTINGS_BYTES).ok()?;
+        Some(String::from_utf8_lossy(&file.bytes.read(0, MAX_SETTINGS_BYTES)).into())
+    }
+
+    fn entries(&self, folder: &str) -> Vec<Entry> {
+        let entries = self.machine.resolve(folder).and_then(|folder| self.machine.list_directory(&folder.path));
+        let entry =
+            |name, kind| Entry { name, is_folder: kind == FileKind::Directory, is_link: kind == FileKind::Link };
+        entries.into_iter().flatten().map(|found| entry(found.name, found.kind)).collect()
+    }
+
+    fn real(&self, paths: &[String]) -> Vec<String> {
+        let real = (!paths.is_empty()).then(|| self.machine.real_paths(paths).ok());
+        real.flatten().unwrap_or_else(|| paths.into())
+    }
 }
 
 impl<M: Machine> Access<M> {
@@ -120,13 +141,33 @@ impl<M: Machine> Access<M> {
                 outside.option = format!("--add-dir {}", path.rsplit_once('/').map_or("/", |(parent, _)| parent));
             }
             Some(outside)
-        } else if below.any(is_control_file) || denied_by(path, protected).is_some() {
+        } else if below.any(is_control_file) || denied_by(path, protected).is_some() || self.is_git_control(roots)? {
             Some(obstacle(Permission::DangerFullAccess, "it controls what git or tenon runs"))
         } else if self.policy.permission == Permission::ReadOnly {
             Some(obstacle(Permission::WorkspaceWrite, "the session is read-only"))
         } else {
             None
         })
+    }
+
+    /// Whether the settings of a repository around the path make it a hook or a setting. Each is read once in a session.
+    fn is_git_control(&self, roots: &[String]) -> Result<bool> {
+        let path = &self.location.path;
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        for folder in folders.filter(|folder| roots.iter().any(|root| relative(folder, root).is_some())) {
+            let key = format!("git {folder}");
+            let controls = match Scope::Session.kept(&key)? {
+                Some(controls) => controls,
+                None => {
+                    let found = self.real(&self.policy.git_controls(self, folder));
+                    Scope::Session.keep(&key, &found).map(|()| found)?
+                }
+            };
+            if denied_by(path, &controls).is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The user sees the provider's own diff, and not one that the caller could make up.

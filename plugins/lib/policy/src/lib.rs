@@ -1,8 +1,11 @@
 //! What a session may do on its machine, worked out from its options.
 //!
-//! File and command providers both start here, so that they agree. Nothing here touches the machine: paths are
+//! File and command providers both start here, so that they agree. Nothing here touches the machine itself: paths are
 //! absolute text, and a provider follows their links before it relies on them.
 
+mod git;
+
+pub use git::{Disk, Entry, MAX_SETTINGS_BYTES};
 use serde::Deserialize;
 
 /// The event whose latest data are a session's options.
@@ -213,7 +216,7 @@ pub fn denied_by<'a>(path: &str, list: &'a [String]) -> Option<&'a String> {
 }
 
 fn fold_case(text: &str) -> String {
-    text.to_uppercase().to_lowercase()
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
 }
 
 #[cfg(test)]

@@ -82,17 +82,7 @@ fn confinement(server: &Server, places: Places) -> Result<Confinement> {
     // The lists are those of a session that had these directories, whose rules on links and control files then hold.
     let options = serde_json::json!({ "addDirs": Vec::from_iter(added.iter().map(|path| places.absolute(path))) });
     let policy = Policy::new(Some(&options.to_string()), Places { workspace: workspace.clone(), ..places.clone() })?;
-    let mut writable = policy.writable();
-    writable.dedup();
-    Ok(Confinement {
-        readable: None,
-        writable,
-        protected: policy.protected(),
-        hidden: policy.hidden(),
-        network: server.sandbox.network,
-        at_most: None,
-        extra: None,
-    })
+    tenon_commands::confinement(&policy, server.sandbox.network)
 }
 
 pub fn write(link: &Link, message: &Value) -> Result<()> {

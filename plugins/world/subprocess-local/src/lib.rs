@@ -40,7 +40,7 @@ impl Guest for Plugin {
             env: [environment(&policy), launch.env.clone()].concat(),
             secrets: Vec::new(),
             wiring: launch.wiring,
-            confinement: policy.confined().then(|| confinement(&policy, network, &config)),
+            confinement: policy.confined().then(|| confinement(&policy, network, &config)).transpose()?,
             extra: None,
         };
         let process = match processes::spawn(&command) {
@@ -75,22 +75,14 @@ fn policy(session: &Session) -> Result<Policy> {
     Ok(Policy::new(options.as_deref(), Places { workspace, home, temp })?)
 }
 
-fn confinement(policy: &Policy, network: bool, config: &Config) -> Confinement {
+fn confinement(policy: &Policy, network: bool, config: &Config) -> Result<Confinement> {
     let at_most = config.tier.as_deref().map(|tier| match tier {
         "namespaces" => Tier::Namespaces,
         "landlock" => Tier::Landlock,
         "seatbelt" => Tier::Seatbelt,
         _ => Tier::None,
     });
-    Confinement {
-        readable: None,
-        writable: policy.writable(),
-        protected: policy.protected(),
-        hidden: policy.hidden(),
-        network,
-        at_most,
-        extra: None,
-    }
+    Ok(Confinement { at_most, ..tenon_commands::confinement(policy, network)? })
 }
 
 fn environment(policy: &Policy) -> Vec<(String, String)> {
