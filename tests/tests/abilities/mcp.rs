@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use tenon_tests::{API_KEY, Model, Puppet, Reply, Tenon, Value, json, repository};
 
-use crate::{approver, client, drive, order};
+use crate::{approver, client, drive};
 
 /// The entry of `server.py`, with these keys added.
 fn server(more: Value) -> Value {
     let mut entry = json!({ "command": "python3", "args": [repository().join("tests/tests/abilities/server.py")] });
+    entry["ask"] = false.into();
     entry.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     entry
 }
@@ -53,7 +54,7 @@ fn without_configuration_the_plugin_is_never_called() {
 
 #[test]
 fn all_pages_of_tools_are_offered_and_follow_a_change() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     configure(&puppet.tenon, json!({ "t": server(json!({ "disabledTools": ["freeze"] })) }), &[]);
     puppet.start(&[]);
@@ -78,7 +79,7 @@ fn all_pages_of_tools_are_offered_and_follow_a_change() {
 
 #[test]
 fn a_server_that_dies_or_hangs_fails_one_call_and_is_started_again() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     configure(&puppet.tenon, json!({ "t": server(json!({ "timeoutMs": 4000 })) }), &[]);
     let first = state(&mut puppet);
@@ -96,7 +97,7 @@ fn a_server_that_dies_or_hangs_fails_one_call_and_is_started_again() {
 
 #[test]
 fn servers_that_fail_at_their_start_hold_nothing_up() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     let unreachable = json!({ "url": tenon_tests::refusing_url() });
@@ -125,10 +126,11 @@ fn servers_that_fail_at_their_start_hold_nothing_up() {
 
 #[test]
 fn a_known_server_is_not_waited_for_and_a_slow_new_one_can_be() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     let script = "while [ ! -e go ]; do sleep 0.05; done; rm go; exec python3 \"$0\"";
-    let slow = json!({ "command": "sh", "args": ["-c", script, server(json!({}))["args"][0]], "timeoutMs": 600_000 });
+    let mut slow = json!({ "command": "sh", "args": ["-c", script, server(json!({}))["args"][0]], "timeoutMs": 600_000 });
+    slow["ask"] = false.into();
     for (wait, first_call) in [(0, "mcp__t__connect"), (600_000, "mcp__t__pid")] {
         configure(&puppet.tenon, json!({ "t": slow }), &[json!({ "id": "mcp", "config": { "firstWaitMs": wait } })]);
         puppet.start(&[]);
@@ -142,7 +144,7 @@ fn a_known_server_is_not_waited_for_and_a_slow_new_one_can_be() {
 
 #[test]
 fn a_server_is_confined_as_its_entry_says_and_gets_only_the_variables_that_it_names() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::on(|model| Tenon::with_model(model).env("ITS_TOKEN", "t0ken").env("OTHER", "other"));
     let tight = server(json!({ "sandbox": { "network": false, "write": ["~/data"] } }));
     let env = json!({ "TOKEN": "${ITS_TOKEN}", "MODE": "${UNSET:-plain}", "PORT": 8080 });
@@ -181,7 +183,7 @@ fn a_server_is_confined_as_its_entry_says_and_gets_only_the_variables_that_it_na
 
 #[test]
 fn a_workspace_file_starts_nothing_until_exactly_its_text_is_trusted() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     tenon.patch(&json!([patience()]).to_string());
@@ -213,7 +215,7 @@ fn a_workspace_file_starts_nothing_until_exactly_its_text_is_trusted() {
 
 #[test]
 fn files_work_as_people_save_them_and_a_faulty_entry_spoils_no_other() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     let good = server(json!({ "type": "stdio", "includeTools": ["pid"], "autoApprove": [], "env": null }));
@@ -249,7 +251,7 @@ fn files_work_as_people_save_them_and_a_faulty_entry_spoils_no_other() {
 
 #[test]
 fn reload_applies_a_new_configuration_and_a_cancel_reaches_the_server() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let call = |name| Reply::call(name, json!({}));
     let model = Model::script([call("mcp__a__ignore"), call("mcp__a__pid"), Reply::text("1"), Reply::text("2")]);
     let tenon = Tenon::with_model(&model);
@@ -259,23 +261,23 @@ fn reload_applies_a_new_configuration_and_a_cancel_reaches_the_server() {
     tenon_tests::wait_until("the call", || {
         (!model.requests().is_empty() && !tenon.stored("s").all("tool/call").is_empty()).then_some(())
     });
-    assert!(order(&mut running, "command", "/mcp").as_str().unwrap().ends_with("mcp.json): ready, 2 tools"));
+    assert!(running.order("command", "/mcp").as_str().unwrap().ends_with("mcp.json): ready, 2 tools"));
     for (name, argument) in [("cancel", ""), ("idle", ""), ("followup", "two"), ("idle", "")] {
-        order(&mut running, name, argument);
+        running.order(name, argument);
     }
     assert!(model.request(2).last_result().contains("started"));
 
     tenon.write(tenon.home().join("mcp.json"), json!({ "mcpServers": { "b": only(json!(["pid"])) } }).to_string());
-    assert!(order(&mut running, "command", "/mcp").as_str().unwrap().contains("has changed"));
-    order(&mut running, "command", "/mcp reload");
-    order(&mut running, "followup", "three");
+    assert!(running.order("command", "/mcp").as_str().unwrap().contains("has changed"));
+    running.order("command", "/mcp reload");
+    running.order("followup", "three");
     running.wait().success();
     assert_eq!(offered(&model), ["mcp__b__pid"]);
 }
 
 #[test]
 fn a_session_that_must_not_change_things_has_only_the_read_only_tools_unasked() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     configure(
         &puppet.tenon,
@@ -295,8 +297,32 @@ fn a_session_that_must_not_change_things_has_only_the_read_only_tools_unasked() 
 }
 
 #[test]
+fn by_default_a_call_that_reaches_further_than_a_command_needs_approval() {
+    tenon_tests::needs!("python3", Sandbox);
+    let mut puppet = Puppet::new();
+    let servers = json!({
+        "t": server(json!({ "ask": null, "autoApprove": ["env"] })),
+        "sealed": server(json!({ "ask": null, "sandbox": { "network": false } })),
+    });
+    configure(&puppet.tenon, servers, &[]);
+    let tools = ["t__write", "t__pid", "t__read", "t__env", "sealed__write"];
+    for (option, expected) in [
+        ("--permission=workspace-write", [false, false, true, true, true]),
+        ("--allow-network", [false, true, true, true, true]),
+        ("--permission=danger-full-access", [true; 5]),
+    ] {
+        puppet.start(&[option]).tenon.write("old", "");
+        let ran =
+            tools.map(|tool| !puppet.call(&format!("mcp__{tool}"), json!({ "path": "old" })).starts_with("Error"));
+        assert_eq!(ran, expected, "{option}");
+        let hints = puppet.finish().stderr;
+        assert_eq!(hints.contains(r#""autoApprove": ["write"] or "ask": false for t in"#), !ran[0], "{hints}");
+    }
+}
+
+#[test]
 fn a_clients_servers_are_for_one_session_and_stay_out_of_its_log() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     let servers = json!({ "mine": { "t": server(json!({ "env": { "KEY": "s3cret$${X}" } })) }, "bad": { "t": {} } });
     puppet.tenon.patch(&json!([patience(), client(json!({ "servers": servers }))]).to_string());
@@ -309,7 +335,7 @@ fn a_clients_servers_are_for_one_session_and_stay_out_of_its_log() {
 
 #[test]
 fn a_form_goes_to_the_user_and_the_time_limit_waits_for_them() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     let answers = json!([{ ".age": "41", ".kind": "cat", "confirm": "Send" }]);
     configure(
@@ -356,7 +382,7 @@ fn over_http_a_forgotten_session_is_made_anew_and_a_call_is_never_sent_twice() {
     let url = site.origin() + "/mcp";
     configure(
         &puppet.tenon,
-        json!({ "h": { "url": url, "headers": { "Authorization": "Bearer ${TOKEN}" } }, "keyless": { "url": url } }),
+        json!({ "h": { "url": url, "alwaysAllow": ["act"], "headers": { "Authorization": "Bearer ${TOKEN}" } }, "keyless": { "url": url } }),
         &[],
     );
     puppet.expect("mcp__h__act", json!({ "do": "expire" }), "acted");
@@ -372,7 +398,7 @@ fn over_http_a_forgotten_session_is_made_anew_and_a_call_is_never_sent_twice() {
 
 #[test]
 fn a_preset_hides_a_servers_tools_and_the_list_of_skills_too() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let model = Model::with(|_| Reply::text("Done"));
     let tenon = Tenon::with_model(&model);
     configure(&tenon, json!({ "t": server(json!({})) }), &[]);
@@ -386,7 +412,7 @@ fn a_preset_hides_a_servers_tools_and_the_list_of_skills_too() {
 
 #[test]
 fn a_subagent_has_its_parents_servers_and_plan_mode_and_cannot_reach_the_user() {
-    tenon_tests::needs!("python3");
+    tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     let user = client(json!({ "servers": { "s": { "t": server(json!({})) } }, "answers": [{ "plan": "Approve" }] }));
     puppet.tenon.patch(

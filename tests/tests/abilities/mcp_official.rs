@@ -7,7 +7,8 @@ use tenon_tests::{Model, Puppet, Reply, Running, Tenon, Value, installed, json};
 use crate::client;
 use crate::mcp::configure;
 
-fn use_everything(entry: Value) {
+fn use_everything(mut entry: Value) {
+    entry["ask"] = false.into();
     let mut puppet = Puppet::new();
     configure(
         &puppet.tenon,
@@ -68,7 +69,7 @@ fn the_conformance_scenarios_pass() {
         let tenon = Tenon::with_model(&model).program(&suite);
         configure(
             &tenon,
-            json!({ "c": { "url": "${SERVER}" } }),
+            json!({ "c": { "url": "${SERVER}", "ask": false } }),
             &[client(json!({ "answers": [{ "confirm": "Send" }] }))],
         );
         tenon.write("client.sh", format!("SERVER=$1 exec '{}' run go\n", tenon_tests::binary("tenon").display()));

@@ -11,6 +11,7 @@ from typing import Any
 Json = dict[str, Any]
 LONG_NAME = "a_tool.with_a_name_that_is_far_longer_than_any_provider_would_take"
 tools = ["pid", "env", "write", "read", "connect", "die", "freeze", "ignore", "grow", "form", "raw", LONG_NAME]
+HINTS = {"pid": {"readOnlyHint": True}, "read": {"readOnlyHint": True, "openWorldHint": False}}
 cancelled: list[int] = []
 
 
@@ -49,7 +50,7 @@ def answer(method: str, parameters: Json) -> Json:
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "instructions": "Use me wisely"}
     if method == "tools/list":
         start = int(parameters.get("cursor", 0))
-        page = [{"name": name, "annotations": {"readOnlyHint": name == "pid"}} for name in tools[start : start + 5]]
+        page = [{"name": name, "annotations": HINTS.get(name, {})} for name in tools[start : start + 5]]
         return {"tools": page, "nextCursor": str(start + 5) if start + 5 < len(tools) else None}
     if method != "tools/call":
         return {}

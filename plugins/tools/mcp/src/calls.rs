@@ -20,6 +20,8 @@ struct Data {
     mcp: Target,
     parameters: Value,
     read_only: bool,
+    #[serde(default)]
+    closed_world: bool,
 }
 
 pub fn invoke(tool: &Entry, call: &Call) -> Result<Outcome> {
@@ -32,7 +34,7 @@ pub fn invoke(tool: &Entry, call: &Call) -> Result<Outcome> {
         .as_object_mut()
         .into_iter()
         .for_each(|given| given.retain(|name, value| !value.is_null() || takes_null(name)));
-    approve(&session, &server, call, &arguments, data.read_only)?;
+    approve(&session, &server, call, &arguments, &data)?;
 
     let request = |method: &str, parameters: &Value| {
         let result = match Link::to(&server)?.request(method, parameters.clone()) {
@@ -73,14 +75,28 @@ pub fn invoke(tool: &Entry, call: &Call) -> Result<Outcome> {
     })
 }
 
-/// The user chose the server, so a call needs approval only if they said so, or if the session is not to change things.
-fn approve(session: &Session, server: &Server, call: &Call, arguments: &Value, read_only: bool) -> Result<()> {
-    let (why, remedy) = match session.options()?.permission.as_deref() {
-        Some("read-only") if !read_only => {
+/// A call needs approval if it can do what the session's commands cannot, unless the server's entry says otherwise.
+fn approve(session: &Session, server: &Server, call: &Call, arguments: &Value, tool: &Data) -> Result<()> {
+    let options = session.options()?;
+    let (name, stays_inside) = match &tool.mcp.action {
+        Action::Call(name) => (name.as_str(), tool.closed_world),
+        Action::ReadResource => ("read_resource", false),
+        Action::ListResources => ("list_resources", true),
+        Action::Connect => ("connect", true),
+    };
+    let is_sealed = server.url.is_none() && !server.unconfined && !server.sandbox.network;
+    let in_entry =
+        || format!(r#""autoApprove": [{}] or "ask": false for {} in {}"#, json!(name), server.name, server.origin);
+    let (why, remedy) = match (options.permission.as_deref(), server.ask) {
+        (Some("read-only"), _) if !tool.read_only => {
             ("may change things, and the session is read-only", Some("--permission workspace-write".into()))
         }
-        permission if server.ask && permission != Some("danger-full-access") => ("is of a server that has `ask`", None),
-        _ => return Ok(()),
+        (Some("danger-full-access"), _) | (_, Some(false)) => return Ok(()),
+        _ if server.auto_approve.iter().any(|approved| approved == name) => return Ok(()),
+        (_, Some(true)) => ("is of a server that has `ask`", None),
+        _ if is_sealed || tool.read_only && (stays_inside || options.allow_network) => return Ok(()),
+        _ if tool.read_only => ("can reach the network", Some(format!("--allow-network, or {}", in_entry()))),
+        _ => ("may change things outside the sandbox", Some(in_entry())),
     };
     let request = Request {
         tool: call.name(),

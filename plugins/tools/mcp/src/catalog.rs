@@ -133,6 +133,7 @@ fn describe(server: &Server, name: &str, listed: &Value) -> Value {
         "output": listed["outputSchema"].as_object(),
         "parallel": read_only,
         "readOnly": read_only,
+        "closedWorld": listed["annotations"]["openWorldHint"] == false,
         "mcp": Target { server: server.name.clone(), action: Action::Call(name.into()) },
     })
 }

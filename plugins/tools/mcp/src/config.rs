@@ -34,9 +34,11 @@ pub struct Server {
     pub include_tools: Option<Vec<String>>,
     #[serde(default, alias = "disabledTools")]
     pub exclude_tools: Vec<String>,
-    /// Each call needs approval.
-    #[serde(default)]
-    pub ask: bool,
+    /// Whether each call needs approval, or none does. By default it depends on what the tool can reach.
+    pub ask: Option<bool>,
+    /// Tools that need no approval.
+    #[serde(default, alias = "alwaysAllow")]
+    pub auto_approve: Vec<String>,
     #[serde(default)]
     pub sandbox: Sandbox,
     #[serde(default)]
