@@ -149,9 +149,13 @@ fn author() -> (Model, Tenon) {
 fn an_edit_is_built_before_it_is_swapped_in() {
     tenon_tests::needs!("componentize-qjs");
     let (_model, tenon) = author();
+    tenon.run(&["run", "--patch", "hello/patch.yml", "Greet Ada"]).says("no such file; `tenon plugin build`");
     tenon.run(&["plugin", "build", "hello"]).success();
+    tenon.run(&["plugin", "inspect", "hello"]).success().prints("It asks for this");
+    tenon.run(&["plugin", "swap", "hello"]).exits(1).says("install it with `tenon plugin add hello`");
     let first =
         tenon.run(&["plugin", "add", "hello", "--yes"]).success().prints("is active, with hello 0.1.0 (").stdout;
+    tenon.run(&["plugin", "inspect", "hello"]).success().prints("With its row's grant");
 
     let edited = tenon.read("hello/plugin.js").replace("`Hello", "console.log('at work') ?? `Hoi");
     let built = tenon.workspace().join("hello/hello.wasm").metadata().unwrap().modified().unwrap();

@@ -9,7 +9,7 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tenon_compose::{Composer, Composition, Library, Workspace};
@@ -127,6 +127,11 @@ impl Target {
         self.ask(request, component).await
     }
 
+    async fn has_row(&self, row: &str) -> bool {
+        let rows = self.ask(&Request::Rows, &[]).await.unwrap_or_default();
+        rows.as_array().is_some_and(|rows| rows.iter().any(|one| one["id"] == row))
+    }
+
     async fn review(&self, request: Request, component: &[u8]) -> Result<Review> {
         Ok(serde_json::from_value(self.ask(&request, component).await?)?)
     }
@@ -179,7 +184,8 @@ impl Manager {
     }
 
     async fn inspect(&self, source: Source) -> Result<()> {
-        let review = if source.is_component() {
+        let is_project = std::path::Path::new(&source.place).is_dir() && !self.has_row(&source.place).await;
+        let review = if source.is_component() || is_project {
             self.idle(None).await?.review(Request::Inspect { row: None }, &source.read().await?).await?
         } else {
             self.target(&source.place).await?.review(Request::Describe { row: source.place }, &[]).await?
@@ -200,7 +206,15 @@ impl Manager {
         let component = source.read_fresh().await?;
         let row = match row {
             Some(row) => row,
-            None => self.idle(None).await?.review(Request::Inspect { row: None }, &component).await?.name,
+            None => {
+                let name = self.idle(None).await?.review(Request::Inspect { row: None }, &component).await?.name;
+                let place = &source.place;
+                let remedy = format!(
+                    "install it with `tenon plugin add {place}`, or name a row: `tenon plugin swap ROW {place}`"
+                );
+                ensure!(self.has_row(&name).await, "no row is named {name:?}, as the plugin is; {remedy}");
+                name
+            }
         };
         let target = self.target(&row).await?;
         let review = target.review(Request::Inspect { row: Some(row.clone()) }, &component).await?;
@@ -296,12 +310,17 @@ impl Manager {
         self.print(&json!({ "file": patch.to_string(), "trusted": !revoke }), &scrub(&format!("{patch} {state}\n")))
     }
 
+    async fn has_row(&self, row: &str) -> bool {
+        let Ok(target) = self.target(row).await else { return false };
+        target.has_row(row).await
+    }
+
     /// The first running tenon that has the row, or else an idle kernel whose profile has it.
     async fn target(&self, row: &str) -> Result<Target> {
         for process in self.running().await.into_iter().filter(|_| self.patches.is_empty()) {
-            let rows = process.ask(&Request::Rows, &[]).await.unwrap_or_default();
-            if rows.as_array().is_some_and(|rows| rows.iter().any(|one| one["id"] == row)) {
-                return Ok(Target::Running(process));
+            let target = Target::Running(process);
+            if target.has_row(row).await {
+                return Ok(target);
             }
         }
         let has_row = |composer: &Composer| {

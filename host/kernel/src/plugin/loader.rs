@@ -197,7 +197,12 @@ fn metadata(path: &Path) -> Result<std::fs::Metadata> {
 }
 
 fn unreadable(error: std::io::Error) -> Error {
-    Error::bad_plugin(format!("cannot be read: {error}"))
+    Error::bad_plugin(match error.kind() {
+        std::io::ErrorKind::NotFound => {
+            "cannot be read: there is no such file; `tenon plugin build` makes a project's".into()
+        }
+        _ => format!("cannot be read: {error}"),
+    })
 }
 
 fn check_pin(spec: &Row, found: &str) -> Result<()> {
