@@ -2,9 +2,22 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { after, test, type TestContext } from "node:test";
-import type { BrowserContextOptions } from "playwright-core";
-import { Tenon, drop, launchBrowser, plugin, press, say, sees, transcript, turnsEnded } from "./harness";
+import { after, test as nodeTest, type TestContext } from "node:test";
+import type { Browser, BrowserContextOptions } from "playwright-core";
+import {
+  Tenon,
+  drop,
+  executablePath,
+  launchBrowser,
+  plugin,
+  press,
+  reads,
+  say,
+  sees,
+  soon,
+  transcript,
+  turnsEnded,
+} from "./harness";
 import { importLongSession } from "./long-session";
 
 const PNG = Buffer.from(
@@ -18,8 +31,14 @@ const OUTSIDE = {
   justification: "It goes outside",
 };
 
-const browser = await launchBrowser();
-after(() => browser.close());
+const skip = !executablePath && !process.env.CI && "chromium is missing";
+const test = (name: string, body: (context: TestContext) => Promise<void>) => nodeTest(name, { skip }, body);
+
+let browser: Browser;
+if (!skip) {
+  browser = await launchBrowser();
+  after(() => browser.close());
+}
 
 async function begin(context: TestContext, tenon = new Tenon(), options?: BrowserContextOptions) {
   context.after(async () => {
@@ -58,6 +77,7 @@ test("from the first run to a new loop in the middle of a turn", async (context)
   reply.text("one ").text("two ");
   await sees(page, "one two");
   await say(page, "Use French", "Control+Enter");
+  await page.locator(".queued", { hasText: "Use French" }).waitFor();
   await say(page, "Forget this");
   await page.locator(".queued", { hasText: "Forget this" }).waitFor();
   const reloaded = page.reload();
@@ -72,7 +92,7 @@ test("from the first run to a new loop in the middle of a turn", async (context)
   reply.text("cinq").end();
   await turnsEnded(page, 1);
   const firstTurn = ["Write outside", "one two three four", "Use French", "cinq"];
-  assert.deepEqual(await transcript(page), firstTurn);
+  await reads(page, firstTurn);
 
   // A stop keeps what was said, also after a reload, and gives the queue back.
   await say(page, "Tell a saga");
@@ -85,14 +105,14 @@ test("from the first run to a new loop in the middle of a turn", async (context)
   await page.waitForFunction(() => document.querySelector("textarea")?.value === "And a poem");
   await page.reload();
   await turnsEnded(page, 2);
-  assert.deepEqual(await transcript(page), [...firstTurn, "Tell a saga", "Once upon"]);
+  await reads(page, [...firstTurn, "Tell a saga", "Once upon"]);
   assert.equal(await page.getByRole("textbox", { name: "Message" }).inputValue(), "And a poem");
 
   // A fork of the first turn, and a search that leads back.
   const original = page.url();
   await page.getByRole("button", { name: "Fork from here" }).first().click();
   await page.getByRole("link", { name: "Forked from" }).waitFor();
-  assert.deepEqual(await transcript(page), firstTurn);
+  await reads(page, firstTurn);
   await page.keyboard.press("Control+k");
   await page.getByRole("searchbox", { name: "Search sessions" }).fill("saga");
   await page.locator(".hit").click();
@@ -104,7 +124,7 @@ test("from the first run to a new loop in the middle of a turn", async (context)
   reply = (await model.next()).text("Dear ");
   await sees(page, "Dear");
   await drop(page, "loop.wasm", readFileSync(plugin("test-loop")));
-  assert.equal(await page.getByLabel("Where").inputValue(), "agent-loop");
+  await soon(async () => assert.equal(await page.getByLabel("Where").inputValue(), "agent-loop"));
   await press(page, "Swap");
   await sees(page, "The plugin in agent-loop was swapped");
   reply.text("reader").call("glob", { pattern: "*" }).end();
@@ -344,8 +364,10 @@ test("a long session opens at its end, pages back, and shows a search hit from i
   await page.goto(new URL("/#/chat/long/8", tenon.address).href);
   assert.equal(await page.locator(".found").textContent(), "Question 2");
   await page.getByRole("button", { name: "Go to the end" }).waitFor();
-  const { y } = (await page.locator(".found").boundingBox())!;
-  assert.ok(y > 0 && y < 800, `it is at ${y}`);
+  await soon(async () => {
+    const y = (await page.locator(".found").boundingBox())?.y ?? NaN;
+    assert.ok(y > 0 && y < 800, `it is at ${y}`);
+  });
 });
 
 test("in Chinese on a phone, and locked without the token", async (context) => {

@@ -1,11 +1,13 @@
 // The built tenon in a scratch home, and a page of it in Chromium.
 
+import assert from "node:assert/strict";
 import { execFileSync, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 import { chromium, type Browser, type BrowserContextOptions, type Page } from "playwright-core";
 import { Model, PATIENCE_MS } from "./model";
 
@@ -14,9 +16,15 @@ const TARGET = resolve(import.meta.dirname, "../..", process.env.CARGO_TARGET_DI
 export const plugin = (name: string): string =>
   join(TARGET, `wasm32-wasip2/wasm-dev/${name.replaceAll("-", "_")}.wasm`);
 
+/** Undefined if the machine has none. */
+export const executablePath =
+  process.env.CHROMIUM ??
+  ["chromium", "chromium-browser", "google-chrome"]
+    .flatMap((name) => (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, name)))
+    .find(existsSync);
+
 export function launchBrowser(): Promise<Browser> {
-  const executablePath =
-    process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  assert.ok(executablePath, "chromium is missing: install it, or set CHROMIUM");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", "--no-proxy-server"] });
 }
 
@@ -118,6 +126,21 @@ export const turnsEnded = (page: Page, count: number): Promise<void> =>
 /** What the user and the model said, in order. */
 export const transcript = async (page: Page): Promise<string[]> =>
   (await page.locator(".bubble, .text-item").allTextContents()).map((text) => text.trim());
+
+/** Repeats assertions on what the page may still be drawing, until they hold. */
+export async function soon(check: () => Promise<void>): Promise<void> {
+  for (const end = Date.now() + PATIENCE_MS; Date.now() < end; await setTimeout(50)) {
+    try {
+      return await check();
+    } catch (error) {
+      if (!(error instanceof assert.AssertionError)) throw error;
+    }
+  }
+  return check();
+}
+
+export const reads = (page: Page, expected: string[]): Promise<void> =>
+  soon(async () => assert.deepEqual(await transcript(page), expected));
 
 export async function drop(page: Page, name: string, bytes: Buffer, type = ""): Promise<void> {
   await page.evaluate(
