@@ -1,7 +1,8 @@
 //! Markdown as rows, whole or as it arrives.
 //!
 //! Rows remember where in the source they start. A stream can so give up its earlier rows for good, in the middle of
-//! any block, and go on from that place, also at another width.
+//! any block, and go on from that place, also at another width. Of a long block it also drops the source, so that a frame
+//! costs the same however long the block has grown.
 
 use std::ops::Range;
 
@@ -16,9 +17,11 @@ use crate::{Line, code};
 /// How many rows may still change, as emphasis closes or a header gets its table.
 const UNSETTLED_ROWS: usize = 6;
 const MAX_NESTING: usize = 12;
+/// Less is kept, since a block's start can still change how its end reads.
+const LEAST_DROPPED: usize = 4 << 10;
 
 pub fn render(source: &str, width: usize) -> Vec<Line> {
-    Layout::of(source, 0, width).rows
+    Layout::of(source, 0, &[], width).rows
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -27,6 +30,9 @@ pub struct Stream {
     source: String,
     /// How much of it has been given out.
     settled: usize,
+    /// If it starts with a table, the widest cell of each column, also among the rows that were dropped.
+    #[serde(default)]
+    widest: Vec<usize>,
     /// The last answer of `advance` and the size that it was for, until more text comes.
     #[serde(skip)]
     open: Option<((usize, usize), Vec<Line>)>,
@@ -50,22 +56,32 @@ impl Stream {
     }
 
     fn lay_out(&mut self, width: usize, height: usize) -> (Vec<Line>, Vec<Line>) {
-        let Layout { mut rows, starts, blocks, table_start, .. } = Layout::of(&self.source, self.settled, width);
+        let Layout { mut rows, starts, blocks, table_start, spare, widest, .. } = self.layout(width);
         let mut last = rows.len().saturating_sub(UNSETTLED_ROWS.min(height.max(1)));
         last = table_start.map_or(last, |start| last.min(start.max(rows.len().saturating_sub(height))));
         let cut = starts.iter().rfind(|(row, at)| (1..=last).contains(row) && *at > self.settled);
         let Some(&(row, at)) = cut else { return (Vec::new(), rows) };
         let block = blocks.iter().rfind(|start| **start <= at).copied().unwrap_or(0);
         let finished = self.source[..block].rfind('\n').map_or(0, |end| end + 1);
-        self.source.drain(..finished);
-        self.settled = at - finished;
+        let mut dropped = 0..finished;
+        if finished > 0 {
+            self.widest.clear();
+        } else if spare.len() >= LEAST_DROPPED {
+            (dropped, self.widest) = (spare, widest);
+        }
+        self.settled = at - dropped.len();
+        self.source.drain(dropped);
         let open = rows.split_off(row);
         (rows, open)
     }
 
     /// All rows that have not been given out as final.
     pub fn finish(self, width: usize) -> Vec<Line> {
-        Layout::of(&self.source, self.settled, width).rows
+        self.layout(width).rows
+    }
+
+    fn layout(&self, width: usize) -> Layout<'_> {
+        Layout::of(&self.source, self.settled, &self.widest, width)
     }
 }
 
@@ -88,6 +104,10 @@ struct Layout<'a> {
     blocks: Vec<usize>,
     /// The first row of the table that the text ends with.
     table_start: Option<usize>,
+    /// A part of the first block that lies before `from`, and without which the rest reads the same.
+    spare: Range<usize>,
+    /// As in [`Stream`].
+    widest: Vec<usize>,
     wants_gap: bool,
     margins: Vec<Margin>,
     /// The next number of each open list.
@@ -103,8 +123,8 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    fn of(source: &'a str, from: usize, width: usize) -> Self {
-        let mut layout = Self { source, from, width, ..Self::default() };
+    fn of(source: &'a str, from: usize, widest: &[usize], width: usize) -> Self {
+        let mut layout = Self { source, from, width, widest: widest.into(), ..Self::default() };
         let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
         let (mut depth, mut covered) = (0_usize, 0);
         for (event, range) in Parser::new_ext(source, options).into_offset_iter() {
@@ -114,12 +134,36 @@ impl<'a> Layout<'a> {
                 layout.blocks.push(range.start);
                 layout.table_start.take_if(|start| layout.rows.len() > *start && source[range.start..].contains('\n'));
             }
+            if layout.blocks.len() == 1 && layout.margins.is_empty() && range.start < from {
+                layout.spare = layout.spare_before(&event, &range).unwrap_or(layout.spare.clone());
+            }
             depth = depth + usize::from(matches!(event, Event::Start(_))) - usize::from(matches!(event, Event::End(_)));
             layout.take(event, range);
         }
         layout.end_line();
         layout.definitions(covered..source.len());
         layout
+    }
+
+    /// A paragraph can start over at a letter and a list at an item. Code and tables need their first lines.
+    fn spare_before(&self, event: &Event, range: &Range<usize>) -> Option<Range<usize>> {
+        let after_lines = |count: usize| Some(self.source.match_indices('\n').nth(count - 1)?.0 + 1);
+        let line_start = |at: usize| self.source[..at].rfind('\n').map_or(0, |end| end + 1);
+        let end = self.source.floor_char_boundary(range.end.min(self.from));
+        let is_in_first_line = !self.source[..self.blocks[0]].contains('\n');
+        match event {
+            Event::Start(Tag::Item) => {
+                let number = self.lists.last()?.map_or(String::new(), |number| number.to_string());
+                let written = self.source[range.clone()].trim_start().split(|c: char| !c.is_ascii_digit()).next()?;
+                (written == number).then(|| 0..line_start(range.start))
+            }
+            Event::Start(Tag::TableRow) if is_in_first_line => Some(after_lines(2)?..line_start(range.start)),
+            Event::Text(_) if self.language.is_some() && is_in_first_line => Some(after_lines(1)?..line_start(end)),
+            Event::Text(_) if self.language.is_none() && self.table.is_none() && self.styles.is_empty() => {
+                Some(0..range.start + self.source[range.start..end].rfind(char::is_alphabetic)?)
+            }
+            _ => None,
+        }
     }
 
     /// Between blocks stand the targets of links that may have been given out before their target arrived.
@@ -249,7 +293,12 @@ impl<'a> Layout<'a> {
             TagEnd::Table => {
                 let Some(table) = self.table.take() else { return };
                 self.table_start = Some(self.rows.len());
-                for (at, rows) in table.layout(self.from, self.room()) {
+                let is_first = self.blocks.len() == 1 && self.margins.is_empty();
+                let widest = table.widest(if is_first { &self.widest } else { &[] });
+                if is_first {
+                    self.widest.clone_from(&widest);
+                }
+                for (at, rows) in table.layout(self.from, &widest, self.room()) {
                     rows.into_iter().enumerate().for_each(|(number, row)| self.row(&row, (number == 0).then_some(at)));
                 }
                 self.gap();

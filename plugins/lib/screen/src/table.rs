@@ -14,8 +14,8 @@ pub(crate) struct Table {
 
 impl Table {
     /// The rows of the table from the source position `from` on, each as the rows that it takes on the screen.
-    pub fn layout(&self, from: usize, width: usize) -> impl Iterator<Item = (usize, Vec<Line>)> {
-        let widths = self.widths(width);
+    pub fn layout(&self, from: usize, widest: &[usize], width: usize) -> impl Iterator<Item = (usize, Vec<Line>)> {
+        let widths = widths(widest, width);
         self.rows.iter().enumerate().filter(move |(_, (at, _))| *at >= from).map(move |(number, (at, cells))| {
             let cells: Vec<Vec<Line>> = cells.iter().zip(&widths).map(|(cell, width)| cell.wrap(*width)).collect();
             let height = cells.iter().map(Vec::len).max().unwrap_or(0);
@@ -46,12 +46,19 @@ impl Table {
         row
     }
 
-    /// The widest columns give way first.
-    fn widths(&self, width: usize) -> Vec<usize> {
-        let widest = |column| self.rows.iter().filter_map(|(_, cells)| cells.get(column)).map(Line::width).max();
-        let wanted: Vec<usize> = (0..self.alignments.len()).map(|column: usize| widest(column).unwrap_or(0)).collect();
-        let fits = |cap: &usize| wanted.iter().map(|wanted| wanted.min(cap) + GAP).sum::<usize>() <= width + GAP;
-        let cap = (4..=width).rev().find(fits).unwrap_or(4);
-        wanted.iter().map(|wanted| cap.min(*wanted)).collect()
+    /// The width of each column's widest cell, and no less than `before`.
+    pub fn widest(&self, before: &[usize]) -> Vec<usize> {
+        let widest = |column: usize| {
+            let cells = self.rows.iter().filter_map(|(_, cells)| cells.get(column));
+            cells.map(Line::width).chain(before.get(column).copied()).max().unwrap_or(0)
+        };
+        (0..self.alignments.len()).map(widest).collect()
     }
+}
+
+/// The widest columns give way first.
+fn widths(wanted: &[usize], width: usize) -> Vec<usize> {
+    let fits = |cap: &usize| wanted.iter().map(|wanted| wanted.min(cap) + GAP).sum::<usize>() <= width + GAP;
+    let cap = (4..=width).rev().find(fits).unwrap_or(4);
+    wanted.iter().map(|wanted| cap.min(*wanted)).collect()
 }

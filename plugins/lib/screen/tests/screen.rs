@@ -111,6 +111,39 @@ fn a_long_block_is_given_out_while_it_is_still_open() {
 }
 
 #[test]
+fn a_long_block_streams_as_it_renders_and_little_of_it_is_kept() {
+    type Part = fn(usize) -> String;
+    let blocks: [(&str, Part); 8] = [
+        ("", |number| format!("word {number}. **bold** - `a b` ")),
+        ("", |number| format!("a line of a paragraph, {number}\n")),
+        ("", |_| "汉字没有空格，也能换行。".into()),
+        ("~~~rust\n", |number| format!("# let a = {number};\n\n- b\n")),
+        ("", |number| format!("- item {number}\n  - inner\n")),
+        ("", |number| format!("{}. an item of a list\n", number + 3)),
+        ("| a | b |\n|---|--:|\n| the widest cell | 1234 |\n", |number| format!("| `some row` | {number} |\n")),
+        ("", |number| format!("    indented code {number}\n")),
+    ];
+    for (opening, part) in blocks {
+        let mut source = format!("Before\n\n{opening}");
+        let (mut stream, mut rows) = (Stream::default(), Vec::new());
+        stream.push(&source);
+        for piece in (0..200).map(|piece| String::from_iter((piece * 5..piece * 5 + 5).map(part))) {
+            for half in <[&str; 2]>::from(piece.split_at(piece.floor_char_boundary(37))) {
+                stream.push(half);
+                rows.extend(stream.advance(40, 30).0);
+            }
+            source += &piece;
+        }
+        let kept = serde_json::to_string(&stream).unwrap().len();
+        assert!(source.len() > 14_000 && kept < 7000, "{kept} bytes of {:?}", part(0));
+        stream.push("\n\nAfter");
+        rows.extend(stream.finish(40));
+        let whole = render(&(source + "\n\nAfter"), 40);
+        assert!(rows.iter().map(Line::text).eq(whole.iter().map(Line::text)), "{:?}", part(0));
+    }
+}
+
+#[test]
 fn no_text_makes_a_control_character_or_a_panic() {
     let pieces = [
         "\x1b",
