@@ -133,6 +133,29 @@ fn a_stalled_client_holds_up_no_session_and_is_dropped() {
 }
 
 #[test]
+fn streams_that_share_a_task_pass_one_that_has_fallen_behind_and_all_outlast_a_swap() {
+    let (gate, deltas) = (Gate::new(), Vec::from_iter((0..1400).map(|number| format!("{number:10000}"))));
+    let model = Model::script([Reply::deltas(deltas.clone()).usage(10, 0, 10), Reply::text("Short").hold(&gate)]);
+    let (tenon, server) = serve(&model, "- {id: web, config: {stallMs: 600000}}");
+    server.tell("POST /api/sessions", json!({"id": "one"})).json(201);
+    let behind = server.follow("one", "");
+    let mut others = Vec::from_iter((0..40).map(|_| server.follow("one", "types=turn/*")));
+    server.say("one", "Say a lot");
+    others.iter_mut().for_each(|stream| drop(stream.next("turn/end")));
+
+    server.say("one", "Again");
+    server.upload("PUT /api/plugins/web-api", &tenon.variant("web-api")).json(200);
+    gate.open();
+    for stream in others.into_iter().map(finish) {
+        let types = Vec::from_iter(stream.events.iter().filter_map(|event| event["type"].as_str()));
+        assert_eq!(types, ["turn/start", "turn/end", "turn/start", "turn/end"]);
+    }
+    let behind = finish(finish(behind));
+    assert_gapless(&behind.events);
+    assert!(behind.text() == deltas.concat() + "Short");
+}
+
+#[test]
 fn a_graceful_stop_ends_the_turn_and_tells_the_client() {
     let model = Model::script([unfinished()]);
     let (tenon, server) = serve(&model, "");

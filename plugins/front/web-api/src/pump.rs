@@ -69,7 +69,8 @@ struct Pump {
 
 impl Pump {
     fn serve(&mut self) -> Result<()> {
-        while self.intake.is_some() || !self.streams.is_empty() {
+        // A wait whose signal is ready does not fail, so a busy task would not learn of a swap from it.
+        while (self.intake.is_some() || !self.streams.is_empty()) && context::cancelled().is_none() {
             match self.wait()? {
                 Some((at, cause)) => self.advance(at, cause)?,
                 None => self.take_in()?,
