@@ -12,7 +12,9 @@ use time::format_description::well_known::Rfc3339;
 
 use crate::{Conversation, choices, updates};
 
-const PAGE: u32 = 100;
+const FIRST_PAGE: u32 = 100;
+const PAGE_GROWTH: u32 = 4;
+const LARGEST_PAGE: u32 = 10_000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -162,15 +164,17 @@ pub fn list(Listing { cwd, cursor }: Listing) -> Result<Value> {
     })?;
     // A folder that is gone may still have sessions.
     let cwd = cwd.map(|cwd| folder(cwd.clone()).unwrap_or(cwd));
-    let found = sessions::list(&Selection { cwd, ids: Vec::new(), top_level: true, extra: None }, start, PAGE + 1)?;
-    let described = found.iter().take(PAGE as usize).map(|Summary { info, title, updated_at, .. }| {
+    // Each page costs a sort of all sessions, so a client that goes on gets larger ones.
+    let size = start.saturating_mul(PAGE_GROWTH).clamp(FIRST_PAGE, LARGEST_PAGE);
+    let found = sessions::list(&Selection { cwd, ids: Vec::new(), top_level: true, extra: None }, start, size + 1)?;
+    let described = found.iter().take(size as usize).map(|Summary { info, title, updated_at, .. }| {
         let updated = OffsetDateTime::from_unix_timestamp((updated_at / 1000) as i64).ok();
         let updated = updated.and_then(|time| time.format(&Rfc3339).ok());
         json!({ "sessionId": info.id, "cwd": info.cwd, "title": title, "updatedAt": updated })
     });
     let mut page = json!({ "sessions": Vec::from_iter(described) });
-    if found.len() > PAGE as usize {
-        page["nextCursor"] = (start + PAGE).to_string().into();
+    if found.len() > size as usize {
+        page["nextCursor"] = start.saturating_add(size).to_string().into();
     }
     Ok(page)
 }
