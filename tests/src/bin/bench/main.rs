@@ -30,13 +30,16 @@ struct Arguments {
     /// Run only these workloads.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Workload>,
+    /// Of `interfaces`, only the rows that have all of these words, such as `Reply,chat`.
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<String>,
     #[arg(long, default_value_t = 3)]
     runs: usize,
 }
 
 fn main() -> Result<()> {
     launcher::serve_if_asked()?;
-    let Arguments { tenon, peers, only, runs } = Arguments::parse();
+    let Arguments { tenon, peers, only, rows, runs } = Arguments::parse();
     if !peers.is_empty() {
         let routes = std::fs::read_to_string("/proc/net/route")?;
         ensure!(routes.lines().count() <= 1, "peers run only where there is no network: use `make bench-peers`");
@@ -56,7 +59,7 @@ fn main() -> Result<()> {
         let round = |run| contenders.iter().enumerate().filter(move |(_, one)| run < workload.runs(one, runs));
         for (column, contender) in (0..runs).flat_map(round) {
             eprintln!("{workload:?}: {}", contender.name());
-            match workload.measure(contender) {
+            match workload.measure(contender, &rows) {
                 Ok(figures) => table.add(column, figures),
                 Err(error) => {
                     eprintln!("this run does not count: {error:#}");

@@ -51,6 +51,8 @@ pub enum Workload {
     Plugins,
     /// Each feature at a usual size and at ten times that.
     Scaling,
+    /// The same through each interface, from the CLI to the Web UI. It takes minutes, so it runs only when named.
+    Interfaces,
     /// A tool in JavaScript and in Python. It builds them, so it runs only when named.
     Scripts,
 }
@@ -59,7 +61,7 @@ impl Workload {
     /// Beside peers, there is time only for the workloads that have a target.
     pub fn is_usual(self, with_peers: bool) -> bool {
         match self {
-            Self::Scripts => false,
+            Self::Scripts | Self::Interfaces => false,
             Self::Long | Self::Scaling => !with_peers,
             _ => true,
         }
@@ -74,7 +76,7 @@ impl Workload {
                 usize::from(!is_peer)
             }
             Self::Cold | Self::Interrupt if is_peer => 0,
-            Self::Crowd | Self::Queue | Self::Page => usize::from(!is_peer),
+            Self::Crowd | Self::Queue | Self::Page | Self::Interfaces => usize::from(!is_peer),
             Self::Web if matches!(contender, Contender::Peer(Peer::Codex | Peer::Pi)) => 0,
             // One takes most of a minute.
             Self::Acp if is_peer => 1,
@@ -82,7 +84,7 @@ impl Workload {
         }
     }
 
-    pub fn measure(self, contender: &Contender) -> Result<Vec<Figure>> {
+    pub fn measure(self, contender: &Contender, rows: &[String]) -> Result<Vec<Figure>> {
         let machine = contender.machine();
         let done = ["Done.".to_owned()];
         let run = |machine: &Tenon, steps| Session::run(contender, machine, steps, &done);
@@ -147,6 +149,7 @@ impl Workload {
             Self::Files => sizes::searches(&machine)?,
             Self::Plugins => sizes::many_plugins(&machine)?,
             Self::Scaling => sizes::scaling(contender)?,
+            Self::Interfaces => sizes::interfaces(contender, rows)?,
             Self::Scripts => sizes::scripts(&machine)?,
             Self::Cold => {
                 let session = run(&contender.machine().without_env("TENON_CACHE"), Vec::new())?;

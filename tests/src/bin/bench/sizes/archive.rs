@@ -10,11 +10,11 @@ use crate::table::{Figure, Target};
 use crate::workload::words;
 
 const TARGET: Target = Target::Under(100.0);
-const LONG: &str = "long";
+pub const LONG: &str = "long";
 const EVENTS_A_STEP: usize = 10;
 /// After so many steps a summary replaces the conversation.
 const WINDOW: usize = 1500;
-const LAST_WORDS: &str = "The last words";
+pub const LAST_WORDS: &str = "The last words";
 
 pub fn long_session(machine: &Tenon) -> Result<Vec<Figure>> {
     store_long(machine, 100_000)?;

@@ -3,6 +3,7 @@
 
 mod archive;
 mod extensions;
+mod interfaces;
 mod repository;
 mod scaling;
 
@@ -14,6 +15,7 @@ use tenon_tests::{Model, Reply, Request, Tenon};
 
 pub use archive::{long_session, many_sessions};
 pub use extensions::{many_plugins, scripts};
+pub use interfaces::interfaces;
 pub use repository::searches;
 pub use scaling::scaling;
 

@@ -76,14 +76,17 @@ fn parallel_reads(machine: &Tenon, calls: usize) -> Result<f64> {
 }
 
 fn program(machine: &Tenon, calls: usize) -> Result<f64> {
+    step(machine, &["--tools", "code"], reading_program(machine, calls), &format!("{calls} found"))
+}
+
+pub fn reading_program(machine: &Tenon, calls: usize) -> Reply {
     machine.write("a.txt", "Some text\n");
     let code = format!(
         "let found = 0;
          for (let i = 0; i < {calls}; i++) found += (await tools.read({{file_path: 'a.txt'}})).text.includes('Some');
          return `${{found}} found`;"
     );
-    let call = Reply::call("run_code", json!({ "code": code, "description": "Read a file often" }));
-    step(machine, &["--tools", "code"], call, &format!("{calls} found"))
+    Reply::call("run_code", json!({ "code": code, "description": "Read a file often" }))
 }
 
 fn read_end(machine: &Tenon, lines: usize) -> Result<f64> {
@@ -113,6 +116,6 @@ fn command_output(machine: &Tenon, lines: usize) -> Result<f64> {
     step(machine, &[], call, &format!("{}\n{lines}", lines - 1))
 }
 
-fn source(lines: usize) -> String {
+pub fn source(lines: usize) -> String {
     (1..=lines).map(|line| format!("fn item_{line}(value: u32) -> u32 {{ value + {line} }}\n")).collect()
 }
