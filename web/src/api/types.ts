@@ -67,9 +67,14 @@ export interface EventData {
   "subagent/started": { childSessionId: string; label: string; callId?: string };
   "workflow/progress": { callId: string; phase?: string; message?: string };
   "runtime-plugin/changed": { name: string; purpose: string; state: "running" | "stopped" | "removed" };
-  "goal/change": {
-    goal: { objective: string; phase: "active" | "paused" | "blocked" | "complete"; round: number } | null;
-  };
+  "goal/change": { goal: Goal | null };
+}
+
+export interface Goal {
+  objective: string;
+  phase: "active" | "paused" | "blocked" | "complete";
+  round: number;
+  blockedReason?: string;
 }
 
 /** A log also holds types that are not listed here, which a `switch` passes over. */

@@ -1,6 +1,6 @@
 // What stands above the composer: the goal, the to-do list, background jobs and waiting messages.
 
-import { Clock, CornerDownRight, ListChecks, Pencil, Target, X } from "lucide-preact";
+import { Clock, CornerDownRight, ListChecks, Pencil, X } from "lucide-preact";
 import type { JSX } from "preact";
 import { call, path } from "../api/client";
 import type { Queued } from "../api/types";
@@ -10,7 +10,7 @@ import { asText } from "../text/format";
 import { t } from "../text/translate";
 import { Fold, IconButton, Spinner } from "../ui/controls";
 import { Outbox } from "./outbox";
-import { Todos } from "./tool-card";
+import { GoalLine, Todos } from "./tool-card";
 
 export function Strips({ conversation }: { conversation: Conversation }): JSX.Element {
   const { "todo/write": list, "goal/change": change } = conversation.standing.value;
@@ -25,16 +25,7 @@ export function Strips({ conversation }: { conversation: Conversation }): JSX.El
   ];
   return (
     <div class="strips">
-      {goal && goal.phase !== "complete" && (
-        <div class="strip">
-          <Target /> <span class="subject">{asText(goal.objective)}</span>{" "}
-          <span class="badge">
-            {t(goal.phase === "active" ? "Round {round}" : goal.phase === "paused" ? "Paused" : "Blocked", {
-              round: goal.round,
-            })}
-          </span>
-        </div>
-      )}
+      {goal && goal.phase !== "complete" && <div class="strip">{<GoalLine goal={goal} />}</div>}
       {next && <Fold summary={progress}>{() => <Todos todos={todos} />}</Fold>}
       {jobs.map(({ id, label }) => (
         <div key={id} class="strip">

@@ -2,7 +2,7 @@
 
 import * as icons from "lucide-preact";
 import type { ComponentChildren, JSX } from "preact";
-import type { Json, Todo } from "../api/types";
+import type { Goal, Json, Todo } from "../api/types";
 import { conversation } from "../state/conversation";
 import { href } from "../state/route";
 import { extensions, overview } from "../state/server";
@@ -33,6 +33,7 @@ interface Look {
 
 const TELLING = ["command", "pattern", "query", "url", "file_path", "path", "description", "name", "objective"];
 const MAX_INNER = 200;
+const PHASES = { active: "Begun", paused: "Paused", blocked: "Blocked", complete: "Reached" } as const;
 
 const Output = ({ text }: { text: string }) => (text ? <Code text={withoutColours(text)} /> : null);
 const plain = ({ output }: Parts) => <Output text={output} />;
@@ -90,6 +91,31 @@ function sources({ meta, output }: Parts): ComponentChildren {
     : prose(output);
 }
 
+/** Instructions come in a frame, whose first line is for the model. A skill's other files come as they are. */
+function skill({ output }: Parts): JSX.Element {
+  const instructions = /^<skill>\n.*\n([^]*)<\/skill>\s*$/.exec(output)?.[1];
+  return instructions === undefined ? <Output text={output} /> : prose(instructions);
+}
+
+function goal({ output }: Parts): JSX.Element {
+  const state = parseObject(output).goal as Goal | null | undefined;
+  return state ? <div class="padded row">{<GoalLine goal={state} />}</div> : <Output text={output} />;
+}
+
+export function GoalLine({ goal: { objective, phase, round, blockedReason } }: { goal: Goal }): JSX.Element {
+  const label = phase === "active" && round > 0 ? "Round {round}" : (PHASES[phase] ?? "Blocked");
+  const text = [objective, blockedReason].map(asText).filter(Boolean).join(" · ");
+  return (
+    <>
+      <icons.Target />
+      <span class="subject" title={text}>
+        {text}
+      </span>
+      <span class="badge">{t(label, { round })}</span>
+    </>
+  );
+}
+
 function Subagents({ subagents = [] }: ToolCall): JSX.Element | null {
   const links = subagents.slice(-MAX_INNER).map(({ id, label }) => (
     <a class="badge accent" href={href({ page: "chat", id })}>
@@ -114,7 +140,15 @@ const LOOKS: Record<string, Look> = {
   glob: { icon: icons.FolderSearch, verb: "Find files", body: plain },
   web_search: { icon: icons.Globe, verb: "Search the web", body: sources },
   web_fetch: { icon: icons.Globe, verb: "Fetch", body: ({ output }) => prose(output) },
-  skill: { icon: icons.BookOpen, verb: "Skill", body: ({ output }) => prose(output) },
+  skill: { icon: icons.BookOpen, verb: "Skill", body: skill },
+  create_goal: { icon: icons.Target, verb: "Set a goal", body: goal },
+  get_goal: { icon: icons.Target, verb: "Check the goal", body: goal },
+  update_goal: {
+    icon: icons.Target,
+    verb: "Update the goal",
+    subject: ({ input }) => asText(input.action),
+    body: goal,
+  },
   run_code: {
     icon: icons.Braces,
     verb: "Run code",
@@ -152,8 +186,12 @@ const LOOKS: Record<string, Look> = {
   },
   plugin_define: {
     icon: icons.Puzzle,
+    verb: "Write a plugin",
     body: (parts) => program((parts.input.code as Json | undefined)?.host ?? parts.input.code, "javascript", parts),
   },
+  plugin_run: { icon: icons.Puzzle, verb: "Start a plugin", body: plain },
+  plugin_stop: { icon: icons.Puzzle, verb: "Stop a plugin", body: plain },
+  plugin_undefine: { icon: icons.Puzzle, verb: "Remove a plugin", body: plain },
   subagent,
   subagent_fork: subagent,
 };
@@ -161,7 +199,6 @@ const LOOKS: Record<string, Look> = {
 const FAMILIES: [RegExp, icons.LucideIcon][] = [
   [/^mcp_/, icons.Plug],
   [/^plugin_/, icons.Puzzle],
-  [/_goal$/, icons.Target],
   [/^(job|terminal)_/, icons.SquareTerminal],
   [/^(send_message|report)$|_agents?$/, icons.Bot],
   [/^(session_|lsp$)/, icons.Search],
@@ -202,10 +239,10 @@ export function ToolCard({ call }: { call: ToolCall }): JSX.Element {
         />
       );
     }
-    const shown = Object.keys(input).length > 0 ? pretty(input) : call.arguments;
+    const shown = Object.keys(input).length > 0 ? pretty(input) : call.arguments.replace(/^\{\s*\}$/, "");
     const isKnown = body && (!call.failed || call.inner || call.name === "bash");
     return [
-      isKnown ? body(parts) : [<Code text={shown} language="json" />, plain(parts)],
+      isKnown ? body(parts) : [shown && <Code text={shown} language="json" />, plain(parts)],
       <Images content={call.result ?? []} />,
       <Subagents {...call} />,
     ];

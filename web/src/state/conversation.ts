@@ -8,6 +8,8 @@ import { Draft, Transcript, type Item } from "./transcript";
 
 const PAGE = 400;
 const LARGEST_PAGE = 5000;
+const FRAME_MS = 17;
+const LONGEST_REST_MS = 1000;
 const SHOWN = "*,!assistant/chunk,!request/*,!agent/*,!files/*";
 
 /** The last events of these types stand above the composer. */
@@ -32,6 +34,8 @@ export class Conversation {
   private draft = new Draft();
   private transcript = new Transcript(this.cut);
   private paging?: Promise<void>;
+  private isDraftShown = true;
+  private isDrawing = false;
 
   constructor(readonly id: string) {}
 
@@ -80,8 +84,23 @@ export class Conversation {
       this.transcript.absorb(event);
       this.note(event);
     }
+    if (this.events.length === known) return void this.showDraft();
     this.streaming.value = this.draft.blocks;
-    if (this.events.length > known) this.items.value = [...this.transcript.items];
+    this.items.value = [...this.transcript.items];
+  }
+
+  /** Once a frame at most. A reply that is slow to draw is taken in larger pieces, so that the page stays usable. */
+  private async showDraft(): Promise<void> {
+    this.isDraftShown = false;
+    if (this.isDrawing) return;
+    for (this.isDrawing = true; !this.isDraftShown;) {
+      const began = performance.now();
+      [this.streaming.value, this.isDraftShown] = [this.draft.blocks, true];
+      await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+      const rest = Math.min(3 * (performance.now() - began - FRAME_MS), LONGEST_REST_MS);
+      if (rest > 0) await new Promise((resolve) => setTimeout(resolve, rest));
+    }
+    this.isDrawing = false;
   }
 
   loadEarlier(limit = PAGE): Promise<void> {

@@ -1,10 +1,12 @@
 // Markdown, drawn a block at a time, so that text which streams in costs only its last block.
 
-import type { Token } from "marked";
+import type { MarkedToken, Token } from "marked";
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { lex, toNodes } from "../text/markdown";
 import { Code } from "./code";
+
+const ROWS = "ul, ol, tbody";
 
 export function Markdown({ text }: { text: string }): JSX.Element {
   const known = useRef<{ text: string; tokens: Token[]; blocks: JSX.Element[] }>({ text: "", tokens: [], blocks: [] });
@@ -34,6 +36,27 @@ function Block({ token }: { token: Token }): JSX.Element | null {
 
 function Prose({ token }: { token: Token }): JSX.Element {
   const holder = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => holder.current?.replaceChildren(toNodes(token)), [token.raw]);
+  const drawn = useRef<Token | undefined>(undefined);
+  useLayoutEffect(() => {
+    const [before, rows] = [drawn.current, holder.current!.querySelector(ROWS)];
+    const growth = before && rows && token.raw.startsWith(before.raw.trimEnd()) && grown(before, token);
+    drawn.current = token;
+    if (!growth) return holder.current!.replaceChildren(toNodes(token));
+    while (rows.childElementCount > growth.kept) rows.lastElementChild!.remove();
+    rows.append(...(toNodes(growth.rest).querySelector(ROWS)?.children ?? []));
+  }, [token.raw]);
   return <div ref={holder} class="prose" />;
+}
+
+/** Of a list or table that more text has made longer, how many rows stay, and the others as a block. */
+function grown(before: Token, after: Token): { kept: number; rest: Token } | undefined {
+  const [old, next] = [before, after] as MarkedToken[];
+  // The start of one more row may turn out to belong to the one before.
+  const staying = (rows: unknown[]) => Math.max(0, rows.length - 2);
+  if (old?.type === "list" && next?.type === "list" && old.loose === next.loose) {
+    return { kept: staying(old.items), rest: { ...next, items: next.items.slice(staying(old.items)) } };
+  }
+  if (old?.type === "table" && next?.type === "table") {
+    return { kept: staying(old.rows), rest: { ...next, rows: next.rows.slice(staying(old.rows)) } };
+  }
 }
