@@ -30,8 +30,14 @@ pub struct Composer {
     environment: Arc<Environment>,
     workspace: Option<Workspace>,
     edits: Vec<Edit>,
-    /// Worked out when first needed after each composition.
-    in_force: Arc<Mutex<Option<Arc<[PathBuf]>>>>,
+    in_force: Arc<Mutex<InForce>>,
+}
+
+/// No file leaves it, or spoiling a patch for a while would open the plugins that it names.
+#[derive(Default)]
+struct InForce {
+    files: Arc<[PathBuf]>,
+    is_current: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -76,6 +82,8 @@ struct Layers {
     closed: bool,
     notice: Option<String>,
     command: Command,
+    /// Patches to the rows of presets, each with its file.
+    for_presets: Vec<(Node, PathBuf)>,
 }
 
 impl Composer {
@@ -116,7 +124,7 @@ impl Composer {
     }
 
     pub fn compose(&self) -> Result<Composition> {
-        self.in_force.lock().take();
+        self.in_force.lock().is_current = false;
         let stamped = |path: PathBuf| (path.clone(), Stamp::of(&path));
         let workspace =
             self.workspace.iter().flat_map(|workspace| [workspace.patch().into(), workspace.trusted_patch()]);
@@ -145,30 +153,46 @@ impl Composer {
         self.library.names(&PRESET)
     }
 
-    /// Changes whenever `preset` would give something else, and costs one `stat`.
+    /// Changes with the preset's own file, and costs one `stat`.
     pub fn preset_stamp(&self, name: &str) -> Stamp {
         Stamp::of(&self.library.user_file(&PRESET, name))
     }
 
     pub fn preset(&self, name: &str) -> Result<Preset> {
-        self.in_force.lock().take();
+        self.in_force.lock().is_current = false;
         let mut preset = Preset { stamp: self.preset_stamp(name), ..Preset::default() };
         let node = self.library.load(&PRESET, name)?;
-        let mut tree = self.bundles()?.tree.emptied();
+        let Layers { tree, for_presets, .. } = self.all_layers()?;
+        let mut tree = tree.emptied();
         for (key, value) in node.entries("a preset", &["rows", "description", "restrict"])? {
             match key {
-                "rows" => tree.insert(None, value, &node.place.file)?,
+                "rows" => tree.insert(None, value, &self.library.home.patch())?,
                 "restrict" => preset.restrict = value.read("`restrict`")?,
                 _ => preset.description = value.read("").unwrap_or_default(),
+            }
+        }
+        for (patch, file) in &for_presets {
+            if let Some(id) = patch.get("id").filter(|id| id.read::<String>("").is_ok_and(|id| tree.contains(&id))) {
+                tree.patch(id, patch, file)?;
             }
         }
         Ok(Preset { rows: tree.rows(&*self.environment)?, ..preset })
     }
 
+    /// The first preset that has a row with this id.
+    pub fn preset_with(&self, id: &str) -> Option<String> {
+        let has_row = |preset: Node| {
+            let rows = preset.get("rows").map(mentions).unwrap_or_default();
+            rows.iter().any(|(_, row)| row.get("id").is_some_and(|own| own.json() == id))
+        };
+        self.preset_names().into_iter().find(|name| self.library.load(&PRESET, name).is_ok_and(has_row))
+    }
+
     /// The files that say what runs and lie outside the home, or lead out of it: the user's configuration, and each
     /// plugin that it names for any profile or preset.
     pub fn files_in_force(&self) -> Arc<[PathBuf]> {
-        let find = || {
+        let mut known = self.in_force.lock();
+        if !known.is_current {
             let mut files = BTreeSet::from_iter(self.library.user_files().into_iter().chain(self.patches.clone()));
             let is_patch = |file: &&PathBuf| self.patches.contains(file) || file.extension() == Some("yml".as_ref());
             let patches = files.iter().filter(is_patch).filter_map(|file| library::read(file).ok()?);
@@ -177,9 +201,11 @@ impl Composer {
                 files.extend(rows.into_iter().filter_map(|(_, row)| plugin_file(row)));
             }
             let home = self.library.home.root();
-            files.into_iter().filter(|file| !file.starts_with(home) || !real(file).starts_with(home)).collect()
-        };
-        self.in_force.lock().get_or_insert_with(find).clone()
+            files.retain(|file| !file.starts_with(home) || !real(file).starts_with(home));
+            files.extend(known.files.iter().cloned());
+            *known = InForce { files: files.into_iter().collect(), is_current: true };
+        }
+        known.files.clone()
     }
 
     /// Writes an edit, as a change of the user's own.
@@ -260,7 +286,7 @@ impl Composer {
     }
 
     /// `patch_file` is where the user would override what `patches` say. A patch to a row that
-    /// is not here is an error, unless the row `is_elsewhere`.
+    /// is not here is an error, unless the row `is_elsewhere` or is a preset's.
     fn apply(
         &self,
         layers: &mut Layers,
@@ -271,7 +297,12 @@ impl Composer {
         let known = [ROW_KEYS, &["insert", "include", "baseline", "store"]].concat();
         for patch in patches.items("a patch file")? {
             let target = patch.get("id").map(|id| id.read::<String>("`id`")).transpose()?;
-            if target.is_some_and(|id| !layers.tree.contains(&id) && is_elsewhere(&id)) {
+            let absent = target.filter(|id| !layers.tree.contains(id));
+            if absent.as_deref().is_some_and(is_elsewhere) {
+                continue;
+            }
+            if patch.get("insert").is_none() && absent.is_some_and(|id| self.preset_with(&id).is_some()) {
+                layers.for_presets.push((patch.clone(), patch_file.into()));
                 continue;
             }
             match (patch.entries("a patch", &known)?.as_slice(), patch.get("id"), patch.get("insert")) {

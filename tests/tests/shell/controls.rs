@@ -69,7 +69,18 @@ fn a_plugin_that_a_command_replaced_is_not_loaded_until_it_is_trusted() {
 }
 
 #[test]
-fn nor_is_a_patch_also_if_tenon_is_killed_meanwhile() {
+fn hiding_its_row_for_a_while_does_not_open_a_plugin() {
+    tenon_tests::needs!(Landlock, NonRoot);
+    let mut puppet = with_own_plugin("landlock");
+    puppet.succeeds("mv own/patch.yml aside");
+    reload(&puppet.tenon);
+    puppet.succeeds("cp other.wasm own/own.wasm; mv aside own/patch.yml");
+    puppet.finish();
+    puppet.start(&["--patch", "own/patch.yml"]).finish().says(REFUSED);
+}
+
+#[test]
+fn a_patch_that_a_command_changed_is_not_applied_even_if_tenon_is_killed_meanwhile() {
     tenon_tests::needs!(Landlock, NonRoot);
     let mut puppet = with_own_plugin("landlock");
     puppet.succeeds(DAEMON);

@@ -28,6 +28,24 @@ fn swap_reaches_a_running_turn_and_lasts_and_rollback_undoes_both() {
 }
 
 #[test]
+fn a_presets_row_is_swapped_and_rolled_back_whether_or_not_it_runs() {
+    let mut puppet = Puppet::new();
+    let (tenon, newer) = (&puppet.tenon, puppet.tenon.variant("tool-fs"));
+    tenon.run(&["plugin", "swap", "minimal-editor", &plugin("test-prober"), "--yes"]).exits(1).says("configuration");
+    tenon.run(&["plugin", "remove", "minimal-editor"]).exits(1).says("comes with the preset `minimal`");
+    tenon.run(&["plugin", "swap", "minimal-editor", &newer, "--yes"]).success().prints("is active");
+    puppet.start(&["--preset", "minimal"]);
+    let tenon = &puppet.tenon;
+    assert_eq!(listed(tenon, "minimal-editor")["shipped"], false);
+    tenon.run(&["plugin", "rollback", "minimal-editor"]).success().prints("In force in headless");
+    assert_eq!(listed(tenon, "minimal-editor")["shipped"], true);
+    tenon.run(&["plugin", "swap", "minimal-editor", &newer, "--yes"]).success();
+    puppet.expect("str_replace_editor", json!({"command": "create", "path": "new", "file_text": "x"}), "new");
+    assert_eq!(puppet.tenon.read("new"), "x");
+    assert_eq!(puppet.finish().events().all("plugin/swapped").len(), 2);
+}
+
+#[test]
 fn a_swap_that_fails_or_would_widen_the_grant_changes_nothing() {
     let mut puppet = Puppet::new();
     puppet.tenon.patch(&prober("grant: { settings: [theme] }"));

@@ -73,7 +73,7 @@ impl Kernel {
         let _managing = if reads { None } else { Some(self.managing.lock().await) };
         let compose = || self.composer.compose();
         match request {
-            Request::Rows => Ok(self.reports().await?.iter().map(|row| self.row_json(row)).collect()),
+            Request::Rows => Ok(self.reports(None).await?.iter().map(|row| self.row_json(row)).collect()),
             Request::Presets => Ok(self.presets_json()),
             Request::Reload => self.apply(compose()?.rows).await.map(|()| Value::Null),
             Request::Inspect { row: None } => {
@@ -81,11 +81,11 @@ impl Kernel {
             }
             Request::Inspect { row: Some(id) } => {
                 let composition = compose()?;
-                Ok(json!(self.review(component, &composition, Some(find(&composition, &id)?))?))
+                Ok(json!(self.review(component, &composition, Some(&self.find(&composition, &id)?))?))
             }
             Request::Describe { row } => {
                 let composition = compose()?;
-                let row = find(&composition, &row)?;
+                let row = &self.find(&composition, &row)?;
                 let component = self.source(&row.plugin).and_then(|source| source.read());
                 let component = component.map_err(|error| Error::bad_plugin(format!("plugin `{}` {error}", row.id)))?;
                 Ok(json!(self.review(&component, &composition, Some(row))?))
@@ -104,7 +104,7 @@ impl Kernel {
             Request::Amend { row, disabled, config } => {
                 let keys =
                     [disabled.map(|disabled| ("disabled", json!(disabled))), config.map(|config| ("config", config))];
-                let file = self.last_word(find(&compose()?, &row)?)?;
+                let file = self.last_word(&self.find(&compose()?, &row)?)?;
                 self.commit(&row, vec![(file, Change::Amend(keys.into_iter().flatten().collect()))]).await
             }
             Request::RollBack { row } => self.restore(&row).await,
@@ -141,7 +141,7 @@ impl Kernel {
 
     async fn swap(self: &Arc<Self>, component: &[u8], id: &str, config: Option<Value>, widen: bool) -> Result<Value> {
         let composition = self.composer.compose()?;
-        let row = find(&composition, id)?;
+        let row = &self.find(&composition, id)?;
         let review = self.review(component, &composition, Some(row))?;
         let more = review.asks.without(&row.grant);
         if !more.is_empty() && !widen {
@@ -191,9 +191,10 @@ impl Kernel {
             }
         }
         if changes.is_empty() {
-            self.last_word(find(&self.composer.compose()?, id)?)?;
+            self.last_word(&self.find(&self.composer.compose()?, id)?)?;
             return Err(invalid(format!(
-                "row `{id}` comes with tenon; to switch it off, run `tenon plugin disable {id}`"
+                "row `{id}` comes with {}; to switch it off, run `tenon plugin disable {id}`",
+                self.preset_of(id).map_or("tenon".into(), |preset| format!("the preset `{preset}`"))
             )));
         }
         let outcome = self.commit(id, changes).await?;
@@ -207,14 +208,18 @@ impl Kernel {
         for composer in self.composer.all_profiles().skip(1).filter(|composer| composer.compose().is_ok()) {
             composer.with_edits(&edits).compose()?;
         }
-        let (before, after) = (self.composer.compose(), self.composer.with_edits(&edits).compose()?);
-        match &before {
-            _ if self.is_live() => self.apply(after.rows).await?,
-            Ok(before) => self.rehearse_change(before.rows.clone(), after.rows).await?,
-            Err(_) => {}
+        let (edited, preset) = (self.composer.with_edits(&edits), self.preset_of(id));
+        let (before, after) = (self.composer.compose(), edited.compose()?.rows);
+        if !self.is_serving(preset.as_deref())
+            && let Ok(tree) = self.rehearse(preset.as_deref()).await
+        {
+            self.revise(&tree, &edited, after.clone()).await?;
+        }
+        if self.is_serving(None) {
+            self.apply_from(&edited, after).await?;
         }
         if let Err(error) = edits.iter().try_for_each(|edit| self.composer.save(edit)) {
-            if self.is_live() {
+            if self.is_serving(None) {
                 self.apply(before?.rows).await?;
             }
             return Err(error.into());
@@ -223,8 +228,9 @@ impl Kernel {
     }
 
     async fn outcome(self: &Arc<Self>, id: &str, edits: &[Edit]) -> Result<Value> {
-        let reports = self.reports().await?;
-        let mut outcome = match reports.iter().find(|row| row.spec.id == id && row.preset.is_none()) {
+        let preset = self.preset_of(id);
+        let reports = self.reports(preset.as_deref()).await?;
+        let mut outcome = match reports.iter().rfind(|row| row.spec.id == id && row.preset == preset) {
             Some(row) => self.row_json(row),
             None => json!({ "id": id, "status": "removed" }),
         };
@@ -242,16 +248,27 @@ impl Kernel {
         Ok(file)
     }
 
-    fn is_live(&self) -> bool {
-        self.tree().mounts().next().is_some()
+    /// Whether this kernel has rows, with the preset's among them.
+    fn is_serving(&self, preset: Option<&str>) -> bool {
+        let tree = self.tree();
+        let mut mounted = tree.layers.values().filter_map(|layer| layer.preset.as_ref());
+        tree.mounts().next().is_some()
+            && preset.is_none_or(|name| mounted.any(|preset| preset.name == name && preset.is_current(&self.composer)))
     }
-}
 
-fn find<'a>(composition: &'a Composition, id: &str) -> Result<&'a Row> {
-    composition.rows.iter().find(|row| row.id == id).ok_or_else(|| {
-        let remedy = suggest(id, composition.rows.iter().map(|row| &row.id));
-        Error::new(Kind::NotFound, "NO_ROW", format!("no row has the id `{id}`; {remedy}"))
-    })
+    /// A global row hides a preset's of the same id.
+    fn preset_of(&self, id: &str) -> Option<String> {
+        let is_global = || self.composer.compose().is_ok_and(|all| all.rows.iter().any(|row| row.id == id));
+        self.composer.preset_with(id).filter(|_| !is_global())
+    }
+
+    fn find(&self, composition: &Composition, id: &str) -> Result<Row> {
+        let in_preset = self.preset_of(id).map(|name| self.composer.preset(&name)).transpose()?.unwrap_or_default();
+        composition.rows.iter().chain(&in_preset.rows).find(|row| row.id == id).cloned().ok_or_else(|| {
+            let remedy = suggest(id, composition.rows.iter().map(|row| &row.id));
+            Error::new(Kind::NotFound, "NO_ROW", format!("no row has the id `{id}`; {remedy}"))
+        })
+    }
 }
 
 fn invalid(message: String) -> Error {

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tenon_compose::{Change, PluginRef, Row, replace_file, written_path};
 
-use super::find;
 use crate::tree::{Level, Mount};
 use crate::{Error, Kernel, Kind, Result};
 
@@ -41,7 +40,10 @@ impl Kernel {
         self.undo_swap(mount, reason).await?;
         let failed = mount.spec();
         if self.installed_file(failed).is_some()
-            && self.composer.compose().is_ok_and(|composition| composition.rows.contains(failed))
+            && self
+                .composer
+                .compose()
+                .is_ok_and(|composition| self.find(&composition, &failed.id).is_ok_and(|row| row == *failed))
             && let Err(error) = self.restore(&failed.id).await
         {
             tracing::warn!("the next start will try the new version of `{}` again: {error}", failed.id);
@@ -52,7 +54,7 @@ impl Kernel {
     /// Rolls back, and makes the patch file agree, so that the next start does not undo it.
     pub(super) async fn restore(self: &Arc<Self>, id: &str) -> Result<Value> {
         let composition = self.composer.compose()?;
-        let row = find(&composition, id)?;
+        let row = &self.find(&composition, id)?;
         let mount = || self.tree().layers.get(&Level::Global)?.active.get(id).cloned();
         // One that kept trapping has been rolled back already.
         let earlier = match mount().filter(|mount| mount.previous.is_some() || mount.spec().plugin != row.plugin) {
@@ -102,14 +104,15 @@ impl Kernel {
     fn tidy(&self, id: &str, spared: &Path) {
         let all: Result<Vec<_>, _> = self.composer.all_profiles().map(|composer| composer.compose()).collect();
         let Ok(all) = all else { return };
+        let own = all.iter().filter_map(|composition| self.find(composition, id).ok());
+        let named = Vec::from_iter(own.chain(all.iter().flat_map(|all| all.rows.clone())).map(|row| row.plugin));
         let files = std::fs::read_dir(self.home.root().join("plugins")).into_iter().flatten().flatten();
         for path in files.map(|entry| entry.path()).filter(|path| path != spared) {
             let hash = path.file_stem().and_then(|stem| stem.to_str()?.rsplit('-').next());
             let is_installed = hash.is_some_and(|hash| {
                 hash.len() == 16 && hash.chars().all(|c| c.is_ascii_hexdigit()) && path == self.installed(id, hash)
             });
-            let plugin = PluginRef::File(path.clone());
-            if is_installed && !all.iter().flat_map(|composition| &composition.rows).any(|row| row.plugin == plugin) {
+            if is_installed && !named.contains(&PluginRef::File(path.clone())) {
                 let _ = std::fs::remove_file(path);
             }
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use tenon_compose::{PluginRef, Row};
+use tenon_compose::{Composer, PluginRef, Row};
 
 use super::layer::Slot;
 use super::presets::Preset;
@@ -31,10 +31,30 @@ pub(crate) enum Occasion {
 }
 
 impl Kernel {
-    /// Makes these the global rows. On any failure, all stays as it was.
+    /// Makes these the global rows, and patches the presets' rows. On any failure, all stays as it was.
     pub async fn apply(self: &Arc<Self>, rows: Vec<Row>) -> Result<()> {
+        self.apply_from(&self.composer, rows).await
+    }
+
+    pub(crate) async fn apply_from(self: &Arc<Self>, composer: &Composer, rows: Vec<Row>) -> Result<()> {
         let _changing = self.changing.lock().await;
-        self.change(Level::Global, None, rows, Occasion::Live).await
+        self.switch(self.revise(&self.tree(), composer, rows).await?).await;
+        Ok(())
+    }
+
+    /// What applying the rows makes of a tree.
+    pub(crate) async fn revise(self: &Arc<Self>, tree: &Tree, composer: &Composer, rows: Vec<Row>) -> Result<Tree> {
+        pin_exposed_files(self)?;
+        let mut next = self.plan(tree, Level::Global, None, rows, Occasion::Live).await;
+        for (level, layer) in &tree.layers {
+            // The rows of an earlier generation are in no file any more.
+            let Some(preset) = layer.preset.as_ref().filter(|preset| preset.is_current(composer)) else { continue };
+            let rows = composer.preset(&preset.name)?.rows;
+            if !rows.iter().eq(layer.slots.iter().map(|slot| &*slot.spec)) {
+                next = self.plan(&next, *level, None, rows, Occasion::Live).await;
+            }
+        }
+        next.judge(tree, Level::Global, Occasion::Live).map(|()| next)
     }
 
     /// Returns a row to the version that served before its last swap.
@@ -73,7 +93,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// The caller holds `changing`.
+    /// Adds a level. The caller holds `changing`.
     pub(crate) async fn change(
         self: &Arc<Self>,
         level: Level,
@@ -89,15 +109,13 @@ impl Kernel {
         Ok(())
     }
 
-    /// The tree that a start with these rows would give. Nothing in it is started.
-    pub(crate) async fn rehearse(self: &Arc<Self>, rows: Vec<Row>) -> Tree {
-        self.plan(&Tree::default(), Level::Global, None, rows, Occasion::Start).await
-    }
-
-    /// Fails as `apply(after)` would in a kernel that had started with `before`.
-    pub(crate) async fn rehearse_change(self: &Arc<Self>, before: Vec<Row>, after: Vec<Row>) -> Result<()> {
-        let tree = self.rehearse(before).await;
-        self.plan(&tree, Level::Global, None, after, Occasion::Live).await.judge(&tree, Level::Global, Occasion::Live)
+    /// The tree that a start would give, with a session on `preset`. Nothing in it is started.
+    pub(crate) async fn rehearse(self: &Arc<Self>, preset: Option<&str>) -> Result<Tree> {
+        let tree =
+            self.plan(&Tree::default(), Level::Global, None, self.composer.compose()?.rows, Occasion::Start).await;
+        let Some(name) = preset else { return Ok(tree) };
+        let (level, identity, rows) = self.compose_preset(name)?;
+        Ok(self.plan(&tree, level, Some(identity), rows, Occasion::Start).await)
     }
 
     async fn plan(

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_compose::{Restriction, Stamp};
+use tenon_compose::{Composer, Restriction, Row, Stamp};
 
 use super::change::Occasion;
 use super::{Layer, Level, Tree};
@@ -17,19 +17,29 @@ pub(crate) struct Preset {
     pub restrict: BTreeMap<String, Restriction>,
 }
 
+impl Preset {
+    pub fn is_current(&self, composer: &Composer) -> bool {
+        self.stamp == composer.preset_stamp(&self.name)
+    }
+}
+
 impl Kernel {
+    /// A new generation.
+    pub(super) fn compose_preset(&self, name: &str) -> Result<(Level, Arc<Preset>, Vec<Row>)> {
+        let tenon_compose::Preset { stamp, restrict, rows, .. } = self.composer.preset(name)?;
+        Ok((Level::Preset(crate::serial()), Arc::new(Preset { name: name.into(), stamp, restrict }), rows))
+    }
+
     /// The level of the preset as its file is now. The caller holds `changing`.
     pub(crate) async fn mount_preset(self: &Arc<Self>, name: &str) -> Result<Level> {
-        let stamp = self.composer.preset_stamp(name);
-        let current =
-            |layer: &Layer| layer.preset.as_ref().is_some_and(|preset| preset.name == name && preset.stamp == stamp);
+        let current = |layer: &Layer| {
+            layer.preset.as_ref().is_some_and(|preset| preset.name == name && preset.is_current(&self.composer))
+        };
         if let Some((level, _)) = self.tree().layers.iter().find(|(_, layer)| current(layer)) {
             return Ok(*level);
         }
-        let preset = self.composer.preset(name)?;
-        let identity = Some(Arc::new(Preset { name: name.to_owned(), stamp: preset.stamp, restrict: preset.restrict }));
-        let level = Level::Preset(crate::serial());
-        let mounted = self.change(level, identity, preset.rows, Occasion::Start).await;
+        let (level, identity, rows) = self.compose_preset(name)?;
+        let mounted = self.change(level, Some(identity), rows, Occasion::Start).await;
         mounted.map_err(|error| crate::Error {
             message: format!("the preset `{name}` cannot be used: {error}"),
             ..error
