@@ -32,7 +32,10 @@ engine: wasm-target
 	@cd $(TARGET)/wasm32-wasip2 && mkdir -p wasm-dev && \
 		{ cmp -s engine/js_engine.wasm wasm-dev/js_engine.wasm || cp engine/js_engine.wasm wasm-dev; }
 
-demo: build
+# It leaves out the web client, and so needs no Node.js.
+demo: engine
+	cargo build $(WASM) --workspace --exclude tenon-web-assets
+	cargo build --workspace
 	@tests/demo/run.sh $(TARGET)/debug/tenon
 
 test: test-tools build
@@ -54,7 +57,8 @@ crashes: build
 soak: build
 	cargo test --workspace --test soak -- --ignored --nocapture
 
-lint: wasm-target test-tools
+lint: wasm-target test-tools node
+	@{ cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
 	cargo fmt --all --check --manifest-path plugins/Cargo.toml
 	cargo fmt --check --manifest-path plugins/engine/Cargo.toml
@@ -65,7 +69,6 @@ lint: wasm-target test-tools
 	tests/lint-kit.sh
 	tests/lint-clients.sh
 	npm --prefix web run lint
-	ruff check --line-length 120 tests/tests/abilities && mypy --strict --cache-dir /dev/null tests/tests/abilities/server.py
 
 format:
 	cargo fmt --all

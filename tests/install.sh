@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs the outside programs that tests (`install.sh tests`) or the benchmark's peers
+# Installs the outside programs that tests and lints (`install.sh tests`) or the benchmark's peers
 # (`install.sh peers`) need. What is already there is left alone, so a second run is instant.
 # Programs that are not system packages go to $TENON_TOOLS/GROUP/bin, which the Makefile puts on PATH.
+# What cannot be installed is named and left out, except in CI.
 set -euo pipefail
 group=${1:?name a group: tests or peers}
 tools=${TENON_TOOLS:?run this through make, or set TENON_TOOLS}/$group
@@ -9,23 +10,23 @@ mkdir -p "$tools/bin"
 PATH=$tools/bin:$PATH
 
 tests() {
-    system git git
-    system python3 python3
+    system git git git
+    system python3 python3 python
     has_venv || apt_install "Python's venv" python3-venv
-    system shellcheck shellcheck
-    system npm npm
+    system shellcheck shellcheck shellcheck
     system chromium chromium
-    system tmux tmux
-    from python pypi componentize-py componentize-py==0.25.1
+    system tmux tmux tmux
     system ssh openssh-client
-    system openssl openssl
+    system openssl openssl openssl
     system script bsdutils
+    system unshare util-linux
     sshd_without_its_service
+    node_at_least 22
+    from python pypi componentize-py componentize-py==0.25.1
     from python python_with e2b-python e2b==2.68.0
     from npm npm_package pyright-langserver pyright@1.1.414
-    node_at_least 22
-    from npm npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
-    from npm npm_package conformance @modelcontextprotocol/conformance@0.1.16
+    from node-22 npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
+    from node-22 npm_package conformance @modelcontextprotocol/conformance@0.1.16
     from python pypi pytest pytest==8.4.2
     from python pypi ruff ruff==0.17.8
     from python pypi mypy mypy==2.5.0
@@ -49,48 +50,74 @@ peers() {
     ln -sf "$(find "$tools/npm/"*0.177.4 -type f -path '*/vendor/*/bin/codex')" "$tools/bin/codex"
 }
 
-# system PROGRAM DEBIAN_PACKAGE
+# system PROGRAM DEBIAN_PACKAGE [CONDA_PACKAGE]
 system() {
-    command -v "$1" >/dev/null || apt_install "$@"
+    if command -v "$1" >/dev/null; then
+        return
+    elif [ -n "${3:-}" ] && ! can_apt && command -v micromamba >/dev/null; then
+        attempt conda "$1" "$3"
+    else
+        apt_install "$1" "$2"
+    fi
+}
+
+can_apt() {
+    [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null
 }
 
 apt_install() {
-    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+    if can_apt && { [ -n "${apt_is_fresh:-}" ] || apt-get update -qq; } &&
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null; then
+        apt_is_fresh=yes
+    else
         missing "$1" "install the package $2"
-        return
     fi
-    [ -n "${apt_is_fresh:-}" ] || apt-get update -qq
-    apt_is_fresh=yes
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
 }
 
 # The package would start a server on port 22, and again at each boot. The tests run their own, on loopback.
 sshd_without_its_service() {
     if PATH=$PATH:/usr/sbin command -v sshd >/dev/null; then return; fi
-    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+    if ! can_apt; then
         missing sshd "install the package openssh-server"
         return
     fi
+    mkdir -p /etc/ssh
     touch /etc/ssh/sshd_not_to_be_run
     apt_install sshd openssh-server
-    update-rc.d ssh disable
-    for unit in ssh.service ssh.socket; do ! command -v systemctl >/dev/null || systemctl disable "$unit"; done
+    if [ -e /usr/sbin/sshd ]; then
+        update-rc.d ssh disable
+        for unit in ssh.service ssh.socket; do ! command -v systemctl >/dev/null || systemctl disable "$unit"; done
+    fi
     rm /etc/ssh/sshd_not_to_be_run
 }
 
 has_venv() {
-    python3 -c 'import ensurepip' 2>/dev/null
+    python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null
 }
 
-# from python|npm INSTALLER PROGRAM ...: leaves the program out if its installer cannot run
+has_node() {
+    node -e "process.exit(parseInt(process.versions.node) >= $1 ? 0 : 1)" 2>/dev/null && command -v npm >/dev/null
+}
+
+# from python|npm|node-22 INSTALLER PROGRAM ...: leaves the program out if its installer cannot run
 from() {
     if [ "$1" = python ] && ! has_venv; then
-        missing "$3" "install Python 3 with venv"
-    elif [ "$1" = npm ] && ! command -v npm >/dev/null; then
-        missing "$3" "install Node.js with npm"
+        missing "$3" "install Python 3.10 or newer, with venv"
+    elif [ "$1" = npm ] && ! has_node 20; then
+        missing "$3" "install Node.js 20.19 or newer, with npm"
+    elif [ "$1" = node-22 ] && ! has_node 22; then
+        missing "$3" "install Node.js 22 or newer, with npm"
     else
-        "${@:2}"
+        attempt "${@:2}"
     fi
+}
+
+# attempt INSTALLER PROGRAM ...
+attempt() {
+    # As a job, since `set -e` would not hold in a function on the left of `||`.
+    "$@" &
+    wait $! || missing "$2" "its installation failed"
+    hash -r
 }
 
 # pypi PROGRAM REQUIREMENT
@@ -150,16 +177,20 @@ npm_package() {
 # conda PROGRAM SPECIFICATION
 conda() {
     local folder=$tools/conda/${2//=/-}
-    if [ ! -e "$folder/bin/$1" ]; then
-        command -v micromamba >/dev/null || { missing "$2" "install it, or micromamba"; return; }
-        micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "$2"
-    fi
+    [ -e "$folder/bin/$1" ] || micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "$2"
     ln -sf "$folder/bin/$1" "$tools/bin/$1"
-    hash -r
 }
 
+# Debian's own is too old.
 node_at_least() {
-    node -e "process.exit(parseInt(process.versions.node) >= $1 ? 0 : 1)" 2>/dev/null || conda node "nodejs=$1"
+    if has_node "$1"; then
+        return
+    elif command -v micromamba >/dev/null; then
+        attempt conda node "nodejs=$1"
+        command -v npm >/dev/null || attempt conda npm "nodejs=$1"
+    else
+        missing "Node.js $1" "install it, or micromamba"
+    fi
 }
 
 # Tests that need a missing program are skipped, except in CI.

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 layer=plugins/sdk-script
-python=("$layer/python" plugins/templates examples tests/e2b)
+python=("$layer/python" plugins/templates examples tests/e2b tests/tests/abilities)
 
 rustfmt --edition 2024 --check plugins/templates/*/rust/src/lib.rs examples/*/src/lib.rs
 ruff check --no-cache --quiet --line-length 120 --target-version py312 "${python[@]}"
@@ -11,7 +11,7 @@ ruff check --no-cache --quiet --line-length 120 --target-version py312 "${python
 ruff check --no-cache --quiet --line-length 120 --target-version py38 plugins/lib/remote
 ruff format --no-cache --quiet --line-length 120 --target-version py38 --check plugins/lib/remote
 ruff format --no-cache --quiet --line-length 120 --check "${python[@]}"
-mypy --strict --no-error-summary --cache-dir /dev/null plugins/lib/remote/src/helper.py
+mypy --strict --no-error-summary --cache-dir /dev/null plugins/lib/remote/src/helper.py tests/tests/abilities/server.py
 mypy --strict --no-error-summary --cache-dir /dev/null --python-executable "$(command -v e2b-python)" tests/e2b
 tsc --noEmit --strict --allowJs --checkJs --target esnext --lib esnext --module esnext "$layer"/js/{agent.js,policy.js,host.d.ts}
 tsc --noEmit --strict --allowJs --checkJs --target esnext --lib esnext plugins/engine/src/*.js \
