@@ -1,3 +1,5 @@
+//! The machine as the host lends it: files, processes and their sandbox, HTTP and the terminal. It knows no Wasm.
+
 pub mod files;
 pub mod http;
 pub mod memory;
