@@ -83,12 +83,15 @@ fn json_shows_events_as_they_happen_and_ctrl_c_ends_the_log_well() {
 fn a_terminal_gets_progress_but_no_control_sequence_from_the_model_or_a_tool() {
     tenon_tests::needs!("script");
     let hostile = "\x1b]0;title\x07\x1b[2J\u{9b}5m\u{202e}\x08";
-    let model = Model::script([
+    let replies = [
         Reply::text(&format!("Let me{hostile} look"))
             .and_call("read", json!({"file_path": format!("absent{hostile}")})),
         Reply::text(&format!("Not{hostile} there")),
-    ]);
+    ];
+    let model = Model::script([replies.clone(), replies].concat());
     let tenon = Tenon::with_model(&model).env("TERM", "xterm").env("NO_COLOR", "1");
+    // This compiles the plugins, whose progress would be on the screen too.
+    tenon.run(&["run", "go"]).success();
     let screen = tenon.spawn_on_terminal("run go").wait().success().stdout;
 
     let ours = ["\x1b[K", "\x1b[?7l", "\x1b[?7h"];
