@@ -32,7 +32,7 @@ const OUTSIDE = {
 };
 
 const skip = !executablePath && !process.env.CI && "chromium is missing";
-const test = (name: string, body: (context: TestContext) => Promise<void>) => nodeTest(name, { skip }, body);
+const test = (name: string, body: (context: TestContext) => Promise<void>) => void nodeTest(name, { skip }, body);
 
 let browser: Browser;
 if (!skip) {
