@@ -270,6 +270,7 @@ async function returning(editor, sessionId) {
   assert.match(editor.text("user_message_chunk"), /^\[\{"reasoning":"Let me look"/);
   assert.match(editor.text(), /^Looking. All done 完成/);
   assert.equal(editor.updates("tool_call_update")[2].content[0].type, "diff");
+  editor.answer = pick("allow-once");
   await editor.prompt(sessionId, calling(["mcp__editor__tell", {}]));
   assert.match(editor.text(), /dovetail/);
 

@@ -79,7 +79,7 @@ fn patches_presets_manifests_and_settings() {
         let Ok(before) = composer.compose() else { return false };
         let Some(row) = before.rows.last() else { return true };
         let edit = Edit { file: home.patch(), id: row.id.clone(), change: Change::Amend(vec![("order", json!(7))]) };
-        if edit.save().is_ok() {
+        if composer.save(&edit).is_ok() {
             assert_eq!(composer.compose().unwrap().rows.len(), before.rows.len());
         }
         composer.dump().is_ok()

@@ -2,7 +2,7 @@
 //!
 //! Tenon never forks: its address space is too large for that to be quick, and nothing would clean
 //! up after a `kill -9`. It asks a small [`keeper`] process, which holds the sandbox and gives each
-//! program a [`monitor`]. A monitor kills its whole tree once its channel to tenon closes.
+//! running program a [`monitor`]. A monitor kills its whole tree once its channel to tenon closes.
 
 mod capture;
 mod keeper;

@@ -86,17 +86,23 @@ fn mount_devices() -> io::Result<()> {
 /// replaced from outside, which takes its mount away.
 pub fn guard(confinement: &Confinement) -> Result<(), Error> {
     for path in confinement.protected.iter().filter(|path| !confinement.would_spoil(path)) {
-        cover(path, is_read_only, protect, make_placeholder).map_err(|error| failed(path, error))?;
+        cover_surely(path, is_read_only, protect, make_placeholder)?;
     }
     for path in &confinement.hidden {
         // An empty file would be taken for the user's keys.
         let make = |path: &Path| if names_folder(path) { make_placeholder(path) } else { Err(Errno::NOENT.into()) };
-        cover(path, is_hidden, hide, make).map_err(|error| failed(path, error))?;
+        cover_surely(path, is_hidden, hide, make)?;
     }
     Ok(())
 }
 
 type Step<T = ()> = fn(&Path) -> io::Result<T>;
+
+/// A sandbox that is ending may take its placeholder away in the middle of the first try.
+fn cover_surely(path: &Path, is_covered: Step<bool>, lay: Step, make: Step) -> Result<(), Error> {
+    let attempt = || cover(path, is_covered, lay, make);
+    attempt().or_else(|_| attempt()).map_err(|error| failed(path, error))
+}
 
 fn cover(written: &Path, is_covered: Step<bool>, lay: Step, make: Step) -> io::Result<()> {
     let path: PathBuf = written.components().collect();

@@ -4,10 +4,10 @@
 //! Seccomp hands these calls to a thread of the keeper. It opens the file once, judges where that lies, and acts on
 //! the open file, so a program gains nothing by changing its arguments or a link meanwhile.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -82,6 +82,8 @@ const OPENS: &[(i64, Naming, u8)] = &[
     (libc::SYS_open, Name, 1),
 ];
 
+/// Since Linux 6.6, this switches between caller and supervisor without the scheduler.
+const SYNC_WAKE_UP: usize = 1;
 const MAX_ATTRIBUTE: u64 = 64 << 10;
 
 static STALE: AtomicBool = AtomicBool::new(true);
@@ -127,8 +129,8 @@ pub fn start(calls: OwnedFd, confinement: Confinement) {
         syscalls::drop_capabilities()?;
         let (readable, writable) = (confinement.readable_roots(), real(&confinement.writable));
         let mut supervisor = Supervisor { calls, readable, writable, hidden: Vec::new() };
-        // Since Linux 6.6, this switches between caller and supervisor without the scheduler.
-        let _ = supervisor.control(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1 as *mut u8);
+        let _ = supervisor
+            .control(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, std::ptr::without_provenance_mut::<u8>(SYNC_WAKE_UP));
         loop {
             // SAFETY: the kernel wants zeroes, which are valid.
             let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
@@ -283,7 +285,7 @@ impl<'a> Caller<'a> {
         }
         let start = self.descriptor(start)?;
         let is_whole = path.as_os_str().is_empty() && (own.is_some() || flags & libc::AT_EMPTY_PATH != 0);
-        if is_whole { Ok(start) } else { open(std::os::fd::AsFd::as_fd(&start), path) }
+        if is_whole { Ok(start) } else { open(start.as_fd(), path) }
     }
 
     fn descriptor(&self, number: i32) -> io::Result<OwnedFd> {
@@ -295,7 +297,7 @@ impl<'a> Caller<'a> {
     fn text(&self, address: u64) -> io::Result<CString> {
         let mut bytes = [0; libc::PATH_MAX as usize];
         let length = self.memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
-        Ok(std::ffi::CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| Errno::NAMETOOLONG)?.into())
+        Ok(CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| Errno::NAMETOOLONG)?.into())
     }
 
     fn bytes(&self, address: u64, size: usize) -> io::Result<Vec<u8>> {

@@ -67,7 +67,7 @@ pub fn step_among_mcp_tools(machine: &Tenon, tools: usize) -> Result<f64> {
         };
         Reply::status(200, &json!({ "jsonrpc": "2.0", "id": request.json["id"], "result": result }).to_string())
     });
-    let servers = json!({ "mcpServers": { "bench": { "url": server.origin() + "/mcp" } } });
+    let servers = json!({ "mcpServers": { "bench": { "url": server.origin() + "/mcp", "ask": false } } });
     machine.write(machine.home().join("mcp.json"), servers.to_string());
     step(machine, &[], Reply::call(&format!("mcp__bench__tool_{}", tools - 1), json!({})), "The server ran it")
 }
