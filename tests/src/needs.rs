@@ -95,5 +95,7 @@ pub fn installed(program: &str) -> Option<PathBuf> {
 /// Names the test as skipped, past the capture of its output. In CI it fails instead.
 pub fn skip(cause: &str) {
     assert!(std::env::var("CI").unwrap_or_default().is_empty(), "{cause}");
-    let _ = writeln!(std::io::stderr(), "skipped {}: {cause}", std::thread::current().name().unwrap_or("a test"));
+    // In one piece, as other tests print meanwhile.
+    let line = format!("skipped {}: {cause}\n", std::thread::current().name().unwrap_or("a test"));
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }

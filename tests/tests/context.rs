@@ -198,6 +198,7 @@ fn ctrl_c_during_a_summary_leaves_the_history_as_it_was() {
 
 #[test]
 fn a_large_result_is_spilled_and_can_be_read_back_whole() {
+    tenon_tests::needs!(Sandbox);
     let model = Model::with(|request| {
         let results = request.results();
         let after = |text: &str, mark: &str| Some(text.split_once(mark)?.1.split([' ', ']']).next()?.to_owned());

@@ -28,6 +28,7 @@ fn session_json(tenon: &Tenon, words: &[&str]) -> Value {
 
 #[test]
 fn sessions_are_listed_shown_searched_forked_and_deleted_in_both_stores() {
+    tenon_tests::needs!(Sandbox);
     for store in ["sqlite", "jsonl"] {
         let (model, tenon) = machine();
         tenon.patch(&format!("- store: {store}"));
@@ -65,6 +66,7 @@ fn sessions_are_listed_shown_searched_forked_and_deleted_in_both_stores() {
 
 #[test]
 fn an_export_imports_elsewhere_and_continues() {
+    tenon_tests::needs!(Sandbox);
     let (model, tenon) = machine();
     tenon.run(&["run", "--session", "a", "work"]).success();
     let (export, elsewhere) = (session(&tenon, &["export", "a"]), Tenon::with_model(&model));
@@ -87,6 +89,7 @@ fn an_export_imports_elsewhere_and_continues() {
 
 #[test]
 fn delete_removes_a_spilled_result() {
+    tenon_tests::needs!(Sandbox);
     let command =
         json!({"command": "for n in $(seq 9000); do echo qzq$((1+1))marker $n; done", "description": "Print"});
     let model = Model::script([Reply::call("bash", command), Reply::text("Done")]);
@@ -121,6 +124,7 @@ fn a_session_in_use_is_refused_until_its_process_dies() {
 
 #[test]
 fn replay_has_no_effects_and_shows_the_first_difference() {
+    tenon_tests::needs!(Sandbox);
     let (model, tenon) = machine();
     for task in ["hello", "work", "work more"] {
         tenon.run(&["run", "--session", "a", task]).success();

@@ -9,6 +9,7 @@ in_every_world!(
 );
 
 fn writes_stay_in_the_workspace_and_off_its_controls(agent: &mut Agent) {
+    tenon_tests::needs!(Sandbox);
     let (root, workspace) = (agent.machine().root().to_owned(), agent.machine().workspace());
     agent.machine().write("../outside/readable", "plain");
     agent.machine().write("scripts/hooks/keep", "");

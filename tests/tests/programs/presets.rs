@@ -16,6 +16,7 @@ fn standard_is_what_no_preset_gives() {
 
 #[test]
 fn code_offers_only_programs_unless_the_command_line_says_otherwise() {
+    tenon_tests::needs!(Sandbox);
     let mut puppet = started(&[], &["--preset", "code"]);
     assert_eq!(puppet.model.request(0).tools(), ["run_code"]);
     puppet.expect(
