@@ -93,9 +93,10 @@ pub fn run(command: Command, home: &Home) -> Result<u8> {
             Ok(0)
         }
         Command::Test { folder } => {
-            let project = Project::open(&folder)?;
+            // Before the build: once a newer tenon is installed over this one, the path is no longer told.
+            let (project, program) = (Project::open(&folder)?, std::env::current_exe()?);
             build::build(&project, home, build::Progress::Shown)?;
-            scenario::run_all(&project, home)
+            scenario::run_all(&program, &project, home)
         }
         Command::Dev { folder, no_run, arguments } => {
             let (project, home) = (Project::open(&folder)?, home.clone());

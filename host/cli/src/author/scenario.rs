@@ -17,7 +17,7 @@ const DEFAULT_TASK: &str = "Run the test";
 const TIME_LIMIT: &str = "300s";
 const INHERITED: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];
 
-pub fn run_all(project: &Project, home: &Home) -> Result<u8> {
+pub fn run_all(program: &Path, project: &Project, home: &Home) -> Result<u8> {
     let folder = project.root.join("tests");
     let is_test = |path: &Path| path.iter().count() == 1 && path.extension().is_some_and(|kind| kind == "yml");
     let mut tests: Vec<_> = files_under(&folder).filter(|path| is_test(path)).collect();
@@ -25,7 +25,7 @@ pub fn run_all(project: &Project, home: &Home) -> Result<u8> {
     tests.sort();
     let mut failed = false;
     for test in tests {
-        let line = match run(project, home, &folder.join(&test)) {
+        let line = match run(program, project, home, &folder.join(&test)) {
             Ok(()) => format!("ok      {}", test.display()),
             Err(error) => {
                 failed = true;
@@ -37,14 +37,14 @@ pub fn run_all(project: &Project, home: &Home) -> Result<u8> {
     Ok(failed.into())
 }
 
-fn run(project: &Project, home: &Home, test: &Path) -> Result<()> {
+fn run(program: &Path, project: &Project, home: &Home, test: &Path) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let [own_home, workspace] = ["home", "workspace"].map(|name| scratch.path().join(name));
     copy(&test.with_file_name("home"), &own_home)?;
     copy(&test.with_file_name("workspace"), &workspace)?;
     let task = text(&test.with_extension("in"))?.unwrap_or_else(|| DEFAULT_TASK.into());
 
-    let mut tenon = Command::new(std::env::current_exe()?);
+    let mut tenon = Command::new(program);
     tenon.args(["run", "--timeout", TIME_LIMIT, "--patch"]).arg(project.root.join(PATCH)).arg("--patch").arg(test);
     tenon.args(["--", &task]).current_dir(workspace).stdin(Stdio::null());
     tenon.env_clear().envs(std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|known| name == known)));
