@@ -144,6 +144,19 @@ test("from the first run to a new loop in the middle of a turn", async (context)
   await page.getByText("agent-loop was rolled back").waitFor();
 });
 
+test("a server that does not give a model's window has the user asked for it", async (context) => {
+  const { tenon, model, page } = await begin(context, new Tenon({}));
+  await page.getByRole("option", { name: "DeepSeek" }).first().waitFor({ state: "attached" });
+  await page.getByLabel("Provider").first().selectOption({ label: "Another server" });
+  await page.getByLabel("Name").fill("mine");
+  await page.getByLabel("Base URL").fill(model.url);
+  await press(page, "Continue");
+  await page.getByLabel("Its context window").fill("16000");
+  await press(page, "Save");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+  assert.match(tenon.read("../home/.tenon/settings.yaml"), /contextWindow: 16000/);
+});
+
 test("an open page outlasts a swap of the API, and recovers from kill -9", async (context) => {
   const { tenon, model, page } = await begin(context);
   await say(page, "Count");

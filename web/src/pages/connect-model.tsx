@@ -14,6 +14,9 @@ import { useGet } from "../ui/load";
 
 const OTHER = "/other";
 const APIS = ["openai-completions", "openai-responses", "anthropic-messages"];
+const USUAL_WINDOW = 32_768;
+/** Less does not hold the prompt and the tools. */
+const SMALLEST_WINDOW = 4000;
 
 export const setSetting = (path: string[], value: unknown): Promise<unknown> =>
   call("POST", "/settings", { path, value });
@@ -100,10 +103,12 @@ function ChooseModel({ provider, found, problem }: { provider: string; found: Mo
   const listed = models.value?.models.filter((model) => model.provider === provider) ?? [];
   const offered = listed.length > 0 ? listed : found;
   const nameOf = ({ id }: Model) => id.slice(provider.length + 1);
+  const chosen = useSignal(offered[0] && nameOf(offered[0]));
+  const reported = found.find((model) => nameOf(model) === chosen.value)?.contextWindow;
   const choose = async (fields: FormData) => {
     const name = asText(fields.get("model")).trim();
     // Without its window, the conversation would be summarized too late.
-    const contextWindow = listed.length === 0 && found.find((model) => nameOf(model) === name)?.contextWindow;
+    const contextWindow = listed.length === 0 && (reported || Number(fields.get("window")));
     if (contextWindow) await setSetting(["providers", provider, "defaults", "contextWindow"], contextWindow);
     await setSetting(["model"], `${provider}/${name}`);
     await refreshSettings();
@@ -112,7 +117,7 @@ function ChooseModel({ provider, found, problem }: { provider: string; found: Mo
     <FormDialog title={t("Choose the default model")} action={t("Save")} onSubmit={choose}>
       <Field label={t("Model")}>
         {offered.length > 0 ? (
-          <select name="model">
+          <select name="model" onChange={({ currentTarget }) => (chosen.value = currentTarget.value)}>
             {offered.map((model) => (
               <option value={nameOf(model)}>{model.name}</option>
             ))}
@@ -121,6 +126,18 @@ function ChooseModel({ provider, found, problem }: { provider: string; found: Mo
           <input name="model" required />
         )}
       </Field>
+      {listed.length === 0 && !reported && (
+        <Field
+          label={t("Its context window on that server, in tokens")}
+          note={
+            provider === "ollama"
+              ? t("Ollama gives most machines 4096, unless OLLAMA_CONTEXT_LENGTH is set.")
+              : undefined
+          }
+        >
+          <input name="window" type="number" required min={SMALLEST_WINDOW} defaultValue={USUAL_WINDOW} />
+        </Field>
+      )}
       <Problem text={problem && t("The server could not be asked for its models: {problem}", { problem })} />
     </FormDialog>
   );

@@ -128,6 +128,9 @@ export const chinese = {
   "Base URL": "基础 URL",
   Protocol: "协议",
   "API key": "API 密钥",
+  "Its context window on that server, in tokens": "该服务器上的上下文窗口（token 数）",
+  "Ollama gives most machines 4096, unless OLLAMA_CONTEXT_LENGTH is set.":
+    "未设置 OLLAMA_CONTEXT_LENGTH 时，Ollama 在多数机器上只提供 4096。",
   "Choose the default model": "选择默认模型",
   "The server could not be asked for its models: {problem}": "无法获取该服务器的模型列表：{problem}",
   "System prompt": "系统提示词",
