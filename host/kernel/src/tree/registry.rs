@@ -94,8 +94,9 @@ impl Shelf {
         for (_, _, Restriction { allow, deny }) in
             self.restrictions.iter().filter(|(_, restricted, _)| restricted == kind)
         {
-            let passes =
-                |name: &String| !deny.contains(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name));
+            // `deny: [Bash]` must not leave `bash` on.
+            let is_denied = |name: &str| deny.iter().any(|denied| denied.eq_ignore_ascii_case(name));
+            let passes = |name: &String| !is_denied(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name));
             entries.retain(|name, entry| !is_inherited(entry) || passes(name));
         }
     }

@@ -23,7 +23,7 @@ async fn unloading_a_plugin_leaves_nothing_registered() {
         // Absent, disabled, or loaded with one of two configurations.
         let states = ROWS.map(|_| if round == 39 { 0 } else { random.random_range(0..4) });
         let rows = ROWS.iter().zip(states).filter(|(_, state)| *state > 0).map(|((id, hide), state)| {
-            let row = effects(id, &format!("{{ tool: {id}_{state}, hide: {hide} }}"));
+            let row = effects(id, &format!("{{ tool: {id}_{state}, hide: {} }}", hide.to_uppercase()));
             format!("- insert: [{row}]\n- {{ id: {id}, disabled: {} }}\n", state == 1)
         });
         rig.patch(&rows.collect::<String>()).await.unwrap();

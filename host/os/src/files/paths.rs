@@ -1,9 +1,10 @@
 //! Following links, and opening paths without following any.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -30,9 +31,9 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
 pub struct Resolver {
     /// The end of the last path, or where it failed.
     pub reached: PathBuf,
-    not_links: HashSet<std::ffi::OsString>,
+    not_links: HashSet<OsString>,
     /// The last name that was missing, as all below it must be.
-    missing: Option<PathBuf>,
+    missing: Option<OsString>,
     links_left: u32,
 }
 
@@ -59,7 +60,13 @@ impl Resolver {
         if self.reached.as_os_str().len() > MAX_PATH_BYTES {
             return Err(Errno::NAMETOOLONG.into());
         }
-        let is_missing = self.missing.as_ref().is_some_and(|missing| self.reached.starts_with(missing));
+        let is_missing = self.missing.as_ref().is_some_and(|missing| {
+            self.reached
+                .as_os_str()
+                .as_bytes()
+                .strip_prefix(missing.as_bytes())
+                .is_some_and(|rest| rest.starts_with(b"/"))
+        });
         if is_missing || self.not_links.contains(self.reached.as_os_str()) {
             return Ok(());
         }
@@ -70,7 +77,7 @@ impl Resolver {
                 self.descend(&target)
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.missing = Some(self.reached.clone());
+                self.missing = Some(self.reached.clone().into());
                 Ok(())
             }
             Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -115,16 +115,29 @@ pub fn schemas(mode: Mode) -> Result<Vec<ToolSchema>> {
 pub fn find(name: &str, caller: Caller) -> Result<Tool> {
     loop {
         let generation = registry::generation();
-        let catalog = CATALOG.get(read_registry);
-        let definition = catalog.get(&offered_name(name)).filter(|tool| caller.reaches(tool));
-        let found = definition.and_then(|definition| {
-            Some(Tool { entry: registry::find(tool::KIND, &definition.name)?, definition: definition.clone() })
+        let found = by_own_name(name).or_else(|| {
+            let definition = CATALOG.get(read_registry).get(&offered_name(name))?.clone();
+            Some(Tool { entry: registry::find(tool::KIND, &definition.name)?, definition })
         });
         // A swap in between would pair one version's traits with another's body.
         if registry::generation() == generation {
-            return found.ok_or_else(|| unknown(name, &catalog, caller));
+            let found = found.filter(|tool| caller.reaches(tool));
+            return found.ok_or_else(|| unknown(name, &CATALOG.get(read_registry), caller));
         }
     }
+}
+
+/// Many sessions at once have an instance each, which need not read the whole catalog to run one tool.
+fn by_own_name(name: &str) -> Option<Tool> {
+    static USED: RegistryCache<Mutex<Catalog>> = RegistryCache::new();
+    let used = USED.get(Mutex::default);
+    let entry = registry::find(tool::KIND, name).filter(|_| offered_name(name) == name)?;
+    let mut used = used.lock().ok()?;
+    let definition = match used.get(name) {
+        Some(known) => known.clone(),
+        None => used.entry(name.into()).or_insert(Arc::new(define(&entry.info()).ok()?)).clone(),
+    };
+    Some(Tool { entry, definition })
 }
 
 fn unknown(name: &str, catalog: &Catalog, caller: Caller) -> Error {
