@@ -357,6 +357,19 @@ mod messages {
     }
 
     #[test]
+    fn a_misspelt_setting() {
+        let model = Model::script([Reply::text("Hello")]);
+        for (typed, meant) in
+            [("permissions", "permission"), ("Model", "model"), ("reasoning_effort", "reasoningEffort")]
+        {
+            let settings = format!("# A comment\n{typed}: x\n");
+            fails_clearly(Tenon::with_model(&model).settings(&settings), &["settings.yaml:2", &format!("`{meant}`?")]);
+        }
+        assert!(model.requests().is_empty());
+        Tenon::with_model(&model).settings("forAnotherProfile: x\n").run(&["run", "Hi"]).success();
+    }
+
+    #[test]
     fn a_file_that_is_no_component() {
         let model = Model::script([]);
         let whole = std::fs::read(plugin("test-loop")).unwrap();

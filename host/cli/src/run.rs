@@ -17,6 +17,7 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 
 pub async fn boot(home: Home, composer: Composer, composition: Composition) -> Result<Arc<Kernel>> {
     let settings = Arc::new(Settings::open(home.settings())?);
+    settings.check_spelling(&composition.rows)?;
     let (shipped, on_compile) = (Box::new(shipped::plugin), Box::new(diagnostics::on_compile));
     Ok(Kernel::start(Boot { home, composer: Arc::new(composer), composition, settings, shipped, on_compile }).await?)
 }

@@ -31,7 +31,12 @@ pub struct Composer {
     workspace: Option<Workspace>,
     edits: Vec<Edit>,
     in_force: Arc<Mutex<InForce>>,
+    /// What presets last took from the patch files, which holds while one of those is broken.
+    preset_base: Arc<Mutex<Option<PresetBase>>>,
 }
+
+/// A tree with no rows, and the patches to presets' rows.
+type PresetBase = (Tree, Vec<(Node, PathBuf)>);
 
 /// No file leaves it, or spoiling a patch for a while would open the plugins that it names.
 #[derive(Default)]
@@ -94,8 +99,8 @@ impl Composer {
         let environment = Arc::new(
             move |name: &str| if name == "TENON_HOME" { Some(home.clone()) } else { std::env::var(name).ok() },
         );
-        let (edits, in_force) = Default::default();
-        Self { library, profile: profile.into(), patches, environment, workspace: None, edits, in_force }
+        let (edits, in_force, preset_base) = Default::default();
+        Self { library, profile: profile.into(), patches, environment, workspace: None, edits, in_force, preset_base }
     }
 
     /// Adds the layer of the workspace in `directory`, if it is trusted.
@@ -105,13 +110,14 @@ impl Composer {
 
     /// Composes as if these had been saved.
     pub fn with_edits(&self, edits: &[Edit]) -> Self {
-        Self { edits: edits.into(), ..self.clone() }
+        Self { edits: edits.into(), preset_base: Arc::default(), ..self.clone() }
     }
 
     /// This profile's composer, then each other's, without `--patch` files.
     pub fn all_profiles(&self) -> impl Iterator<Item = Self> {
         let others = self.library.profile_names().into_iter().filter(|profile| *profile != self.profile);
-        std::iter::once(self.clone()).chain(others.map(|profile| Self { profile, patches: Vec::new(), ..self.clone() }))
+        let other = |profile| Self { profile, patches: Vec::new(), preset_base: Arc::default(), ..self.clone() };
+        std::iter::once(self.clone()).chain(others.map(other))
     }
 
     /// Takes variables from `environment` instead of the process's.
@@ -129,8 +135,9 @@ impl Composer {
         let workspace =
             self.workspace.iter().flat_map(|workspace| [workspace.patch().into(), workspace.trusted_patch()]);
         let mut watch: Vec<_> = self.patch_files().into_iter().chain(workspace).map(stamped).collect();
-        let Layers { tree, store, command, notice, .. } = self.all_layers()?;
+        let Layers { tree, store, command, notice, for_presets, .. } = self.all_layers()?;
         let rows = tree.rows(&*self.environment)?;
+        *self.preset_base.lock() = Some((tree.emptied(), for_presets));
         watch.extend(rows.iter().filter_map(|row| match &row.plugin {
             PluginRef::File(path) if !row.disabled => Some(stamped(path.clone())),
             _ => None,
@@ -162,8 +169,11 @@ impl Composer {
         self.in_force.lock().is_current = false;
         let mut preset = Preset { stamp: self.preset_stamp(name), ..Preset::default() };
         let node = self.library.load(&PRESET, name)?;
-        let Layers { tree, for_presets, .. } = self.all_layers()?;
-        let mut tree = tree.emptied();
+        let (mut tree, for_presets) = match (self.all_layers(), &*self.preset_base.lock()) {
+            (Ok(layers), _) => (layers.tree.emptied(), layers.for_presets),
+            (Err(_), Some((tree, for_presets))) => (tree.emptied(), for_presets.clone()),
+            (Err(error), None) => return Err(error),
+        };
         for (key, value) in node.entries("a preset", &["rows", "description", "restrict"])? {
             match key {
                 "rows" => tree.insert(None, value, &self.library.home.patch())?,
@@ -179,13 +189,17 @@ impl Composer {
         Ok(Preset { rows: tree.rows(&*self.environment)?, ..preset })
     }
 
-    /// The first preset that has a row with this id.
-    pub fn preset_with(&self, id: &str) -> Option<String> {
-        let has_row = |preset: Node| {
+    /// The presets that have a row with this id. One that does not parse counts if it has the id anywhere.
+    pub fn presets_with<'a>(&'a self, id: &'a str) -> impl Iterator<Item = String> {
+        let has_row = move |preset: Node| {
             let rows = preset.get("rows").map(mentions).unwrap_or_default();
             rows.iter().any(|(_, row)| row.get("id").is_some_and(|own| own.json() == id))
         };
-        self.preset_names().into_iter().find(|name| self.library.load(&PRESET, name).is_ok_and(has_row))
+        self.preset_names().into_iter().filter(move |name| match self.library.load(&PRESET, name) {
+            Ok(preset) => has_row(preset),
+            Err(_) => file::read(&self.library.user_file(&PRESET, name))
+                .is_ok_and(|text| text.unwrap_or_default().contains(id)),
+        })
     }
 
     /// The files that say what runs and lie outside the home, or lead out of it: the user's configuration, and each
@@ -301,7 +315,7 @@ impl Composer {
             if absent.as_deref().is_some_and(is_elsewhere) {
                 continue;
             }
-            if patch.get("insert").is_none() && absent.is_some_and(|id| self.preset_with(&id).is_some()) {
+            if patch.get("insert").is_none() && absent.is_some_and(|id| self.presets_with(&id).next().is_some()) {
                 layers.for_presets.push((patch.clone(), patch_file.into()));
                 continue;
             }

@@ -54,6 +54,10 @@ impl Home {
     /// `sha256` is of what was read from the file. The error completes a sentence that names it.
     pub fn check_pin(&self, file: &Path, sha256: impl Fn() -> String) -> Result<()> {
         let Ok(_folder) = self.lock_pins() else { return Ok(()) };
+        self.check_records(file, sha256)
+    }
+
+    fn check_records(&self, file: &Path, sha256: impl Fn() -> String) -> Result<()> {
         for record in self.records(file) {
             if record.sha256 != sha256() {
                 let remedy = format!("if the change is yours, run `tenon plugin trust {}`", file.display());
@@ -78,13 +82,15 @@ impl Home {
 
     /// The text of a file that says which plugins run, or none if there is no such file.
     pub(crate) fn read_pinned(&self, file: &Path) -> Result<Option<String>> {
+        // No record may go between the read and the check.
+        let _folder = self.lock_pins();
         let text = file::read(file)?;
-        self.check_text(file, text.as_deref().unwrap_or_default()).map(|()| text)
+        let checked = self.check_records(file, || digest(text.as_deref().unwrap_or_default().as_bytes()));
+        checked.map(|()| text).map_err(|error| naming(file, error))
     }
 
     pub(crate) fn check_text(&self, file: &Path, text: &str) -> Result<()> {
-        let checked = self.check_pin(file, || digest(text.as_bytes()));
-        checked.map_err(|error| Error::new(format!("{} {error}", file.display())))
+        self.check_pin(file, || digest(text.as_bytes())).map_err(|error| naming(file, error))
     }
 
     fn lock_pins(&self) -> io::Result<File> {
@@ -136,6 +142,10 @@ fn present_hash(file: &Path) -> String {
     known[file].1.clone()
 }
 
+fn naming(file: &Path, error: Error) -> Error {
+    Error::new(format!("{} {error}", file.display()))
+}
+
 fn digest(content: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(content))
+    hex::encode(Sha256::digest(content))
 }

@@ -10,8 +10,12 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::file::{self, Stamp};
 use crate::home::Home;
+use crate::row::Row;
 use crate::yaml::{MAX_DEPTH, Node, Shape};
 use crate::{edit, variables};
+
+/// The likeness from which a key is taken for a slip: one wrong letter in five.
+const MISSPELT: f64 = 0.8;
 
 /// A YAML mapping on disk, as it is now. While the file is broken, its last good value stays.
 #[derive(Debug)]
@@ -45,6 +49,26 @@ impl Settings {
         self.value().get(key).cloned()
     }
 
+    /// Refuses a key that no row reads, and that is nearly a missing one which a row does: the default would
+    /// apply in its place, and may allow more. Other unknown keys may be for another profile.
+    pub fn check_spelling(&self, rows: &[Row]) -> Result<()> {
+        let value = self.value();
+        let read = Vec::from_iter(rows.iter().flat_map(|row| &row.grant.settings));
+        let unread = value.as_object().into_iter().flat_map(|map| map.keys()).filter(|key| !read.contains(key));
+        for key in unread.filter(|key| key.len() < 100) {
+            let is_near = |name: &str| {
+                strsim::normalized_damerau_levenshtein(&key.to_lowercase(), &name.to_lowercase()) >= MISSPELT
+            };
+            if let Some(meant) = read.iter().find(|name| value.get(name).is_none() && is_near(name))
+                && let Shape::Map(keys) = parse(&self.path)?.shape
+                && let Some(node) = keys.get(key)
+            {
+                return Err(node.place.error(format!("no plugin reads the setting `{key}`; did you mean `{meant}`?")));
+            }
+        }
+        Ok(())
+    }
+
     /// Replaces or removes the value at `path`, and leaves the file's other lines as they are.
     pub fn set(&self, path: &[String], value: Option<Value>) -> Result<()> {
         if !(1..MAX_DEPTH).contains(&path.len()) {
@@ -59,8 +83,12 @@ impl Settings {
     }
 }
 
+fn parse(path: &Path) -> Result<Node> {
+    Node::parse(path, &file::read(path)?.unwrap_or_default())
+}
+
 fn load(path: &Path) -> Result<Value> {
-    mapping(&Node::parse(path, &file::read(path)?.unwrap_or_default())?)
+    mapping(&parse(path)?)
 }
 
 fn mapping(node: &Node) -> Result<Value> {

@@ -122,8 +122,8 @@ impl Tree {
     }
 
     /// A tree with no rows, under the same baseline and rules.
-    pub fn emptied(self) -> Self {
-        Self { baseline: self.baseline, reserved: self.reserved, ..Self::default() }
+    pub fn emptied(&self) -> Self {
+        Self { baseline: self.baseline.clone(), reserved: self.reserved.clone(), ..Self::default() }
     }
 
     pub fn len(&self) -> usize {

@@ -180,12 +180,12 @@ impl Sandbox {
         let (spoiling, watched): (Vec<_>, Vec<_>) = watched.partition(|path| {
             self.tier == Tier::Namespaces && protected.contains(path) && self.confinement.would_spoil(path)
         });
-        Snapshot::of(watched, vacant.iter().chain(spoiling), writable)
+        Snapshot::of(watched, vacant, spoiling, writable)
     }
 
     /// For what a process made after its command had ended.
     fn vacate(&self) {
-        Snapshot::of([], &self.confinement.vacant, &self.confinement.writable).changed();
+        Snapshot::of([], &self.confinement.vacant, [], &self.confinement.writable).changed();
     }
 
     pub fn dismantle(&self) {

@@ -164,6 +164,21 @@ fn presets_come_from_disk_and_their_stamp_follows_the_file() {
 }
 
 #[test]
+fn a_broken_preset_stops_no_start_and_a_broken_patch_no_preset() {
+    let (setup, path) = (Setup::with_patch("- { id: lint, disabled: true }"), "presets/review/preset.yml");
+    setup.write(path, "rows: [{ id: lint, plugin: lint.wasm }");
+    let composer = setup.composer();
+    composer.compose().unwrap();
+    assert!(setup.text(composer.preset("review").unwrap_err()).contains("preset.yml"));
+
+    setup.write(path, "rows: [{ id: lint, plugin: lint.wasm }]");
+    setup.write("patch.yml", "- { id: lint, disa");
+    assert!(composer.compose().is_err());
+    assert!(composer.preset("review").unwrap().rows[0].disabled);
+    assert!(setup.composer().preset("review").is_err());
+}
+
+#[test]
 fn config_is_held_to_the_schema_with_its_line_and_the_accepted_form() {
     let manifest =
         "version: 1.0\nconfig:\n  type: object\n  additionalProperties: false\n  required: [units]\n  properties:

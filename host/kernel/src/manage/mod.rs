@@ -142,6 +142,7 @@ impl Kernel {
     async fn swap(self: &Arc<Self>, component: &[u8], id: &str, config: Option<Value>, widen: bool) -> Result<Value> {
         let composition = self.composer.compose()?;
         let row = &self.find(&composition, id)?;
+        self.check_alike_in_presets(row)?;
         let review = self.review(component, &composition, Some(row))?;
         let more = review.asks.without(&row.grant);
         if !more.is_empty() && !widen {
@@ -259,7 +260,20 @@ impl Kernel {
     /// A global row hides a preset's of the same id.
     fn preset_of(&self, id: &str) -> Option<String> {
         let is_global = || self.composer.compose().is_ok_and(|all| all.rows.iter().any(|row| row.id == id));
-        self.composer.preset_with(id).filter(|_| !is_global())
+        self.composer.presets_with(id).next().filter(|_| !is_global())
+    }
+
+    /// One patch changes the row in every preset, and one rollback could not return each to its own.
+    fn check_alike_in_presets(&self, row: &Row) -> Result<()> {
+        let Some(first) = self.preset_of(&row.id) else { return Ok(()) };
+        for name in self.composer.presets_with(&row.id) {
+            let rows = self.composer.preset(&name)?.rows;
+            if rows.iter().any(|other| other.id == row.id && (other.plugin != row.plugin || other.grant != row.grant)) {
+                let clash = format!("presets `{first}` and `{name}` have different rows with the id `{}`", row.id);
+                return Err(invalid(format!("{clash}, and a swap would change both; rename one")));
+            }
+        }
+        Ok(())
     }
 
     fn find(&self, composition: &Composition, id: &str) -> Result<Row> {

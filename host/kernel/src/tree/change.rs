@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use tenon_compose::{Composer, PluginRef, Row};
+use tenon_compose::{Composer, PluginRef, Row, Stamp};
 
 use super::layer::Slot;
 use super::presets::Preset;
@@ -16,6 +16,7 @@ use crate::call::{Frame, Parcel, Scope};
 use crate::imports::processes::pin_exposed_files;
 use crate::imports::wit::tasks::Owner;
 use crate::live::Task;
+use crate::plugin::Version;
 use crate::plugin::{APP, WORKER};
 use crate::{Error, Kernel, Kind, Result};
 
@@ -162,15 +163,10 @@ impl Kernel {
         if slot.spec.disabled {
             return Slot { version: current.cloned(), ..slot };
         }
-        let mut version = match self.loader.version(self, &slot.spec, current).await {
+        let mut version = match self.trusted_version(&slot.spec, current).await {
             Ok(version) => version,
             Err(error) => return Slot { fault: Some(error), ..slot },
         };
-        if let (PluginRef::File(file), None) = (&slot.spec.plugin, &slot.spec.sha256)
-            && let Err(error) = self.home.check_pin(file, || version.plugin.sha256.clone())
-        {
-            return Slot { fault: Some(Error::bad_plugin(error.to_string())), ..slot };
-        }
         if let Some(mount) = mount {
             let mut rejected = mount.row.rejected.lock();
             // What was rolled back stays out until its file or configuration changes.
@@ -193,6 +189,26 @@ impl Kernel {
             }
         }
         Slot { version: Some(version), ..slot }
+    }
+
+    /// The row's version, unless a sandboxed program may have written its file.
+    async fn trusted_version(
+        self: &Arc<Self>,
+        spec: &Arc<Row>,
+        current: Option<&Arc<Version>>,
+    ) -> Result<Arc<Version>> {
+        let (PluginRef::File(file), None) = (&spec.plugin, &spec.sha256) else {
+            return self.loader.version(self, spec, current).await;
+        };
+        let stamp = Stamp::of(file);
+        let version = self.loader.version(self, spec, current).await?;
+        let checked = self.home.check_pin(file, || version.plugin.sha256.clone());
+        checked.map_err(|error| Error::bad_plugin(error.to_string()))?;
+        // A program that puts the file back and ends, while its own version compiles, leaves no pin to fail.
+        if stamp != Stamp::of(file) {
+            return Err(Error::bad_plugin("changed while it was being loaded; try again"));
+        }
+        Ok(version)
     }
 
     pub(crate) async fn switch(self: &Arc<Self>, next: Tree) {

@@ -11,6 +11,8 @@ pub struct Snapshot {
     watched: Vec<(PathBuf, u64)>,
     /// Where nothing may be left, although nothing keeps it from being made.
     vacant: Vec<PathBuf>,
+    /// The same, except for an empty folder, which is another sandbox's placeholder.
+    unfilled: Vec<PathBuf>,
     writable: Vec<PathBuf>,
 }
 
@@ -18,17 +20,21 @@ impl Snapshot {
     pub fn of<'a>(
         watched: impl IntoIterator<Item = &'a PathBuf>,
         vacant: impl IntoIterator<Item = &'a PathBuf>,
+        unfilled: impl IntoIterator<Item = &'a PathBuf>,
         writable: &[PathBuf],
     ) -> Self {
         // Without its last slash, a path also stands for a file or link of that name.
         let plain = |path: &PathBuf| path.components().collect::<PathBuf>();
         let watched = watched.into_iter().map(plain).map(|path| (path.clone(), fingerprint(&path))).collect();
-        Self { watched, vacant: vacant.into_iter().map(plain).collect(), writable: writable.into() }
+        let (vacant, unfilled) = (vacant.into_iter().map(plain).collect(), unfilled.into_iter().map(plain).collect());
+        Self { watched, vacant, unfilled, writable: writable.into() }
     }
 
     pub fn changed(&self) -> Vec<String> {
         let changed = self.watched.iter().filter(|(path, before)| fingerprint(path) != *before);
-        let evicted = self.vacant.iter().filter_map(|path| self.evict(path));
+        let is_empty = |path: &Path| !path.is_symlink() && path.read_dir().is_ok_and(|mut all| all.next().is_none());
+        let filled = self.unfilled.iter().filter(|path| !is_empty(path));
+        let evicted = self.vacant.iter().chain(filled).filter_map(|path| self.evict(path));
         changed.map(|(path, _)| path.display().to_string()).chain(evicted).collect()
     }
 

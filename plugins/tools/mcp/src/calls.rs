@@ -81,7 +81,7 @@ fn approve(session: &Session, server: &Server, call: &Call, arguments: &Value, t
     let (name, stays_inside) = match &tool.mcp.action {
         Action::Call(name) => (name.as_str(), tool.closed_world),
         Action::ReadResource => ("read_resource", false),
-        Action::ListResources => ("list_resources", true),
+        Action::ListResources => ("list_resources", arguments.as_object().is_none_or(|given| given.is_empty())),
         Action::Connect => ("connect", true),
     };
     let is_sealed = server.url.is_none() && !server.unconfined && !server.sandbox.network;
@@ -98,12 +98,13 @@ fn approve(session: &Session, server: &Server, call: &Call, arguments: &Value, t
         _ if tool.read_only => ("can reach the network", Some(format!("--allow-network, or {}", in_entry()))),
         _ => ("may change things outside the sandbox", Some(in_entry())),
     };
+    let scope = if options.permission.as_deref() == Some("read-only") { " in a read-only session" } else { "" };
     let request = Request {
         tool: call.name(),
         call_id: Some(call.id()),
         reason: format!("the tool {why}"),
         preview: serde_json::to_string_pretty(arguments)?,
-        rule: Some(format!("call {} with any arguments", call.name())),
+        rule: Some(format!("call {} with any arguments{scope}", call.name())),
         remedy,
         extra: Some(json!({ "format": "json" }).to_string()),
     };
