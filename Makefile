@@ -110,7 +110,7 @@ wasm-target:
 
 .PHONY: node
 node:
-	@command -v npm >/dev/null || { echo "npm is missing: install Node.js 20.19 or newer from https://nodejs.org" >&2; exit 1; }
+	@command -v npm >/dev/null || { echo "npm is missing: install Node.js 26 or newer from https://nodejs.org" >&2; exit 1; }
 
 test-tools:
 	@tests/install.sh tests

@@ -21,18 +21,18 @@ tests() {
     system script bsdutils
     system unshare util-linux
     sshd_without_its_service
-    node_at_least 22
+    latest_node
     from python pypi componentize-py componentize-py==0.25.1
-    from python python_with e2b-python e2b==2.68.0
+    from python python_with e2b-python e2b==2.68.1
     from npm npm_package pyright-langserver pyright@1.1.414
-    from node-22 npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
-    from node-22 npm_package conformance @modelcontextprotocol/conformance@0.1.16
-    from python pypi pytest pytest==8.4.2
+    from npm npm_package mcp-server-everything @modelcontextprotocol/server-everything@2026.8.31
+    from npm npm_package conformance @modelcontextprotocol/conformance@0.1.16
+    from python pypi pytest pytest==9.2.0
     from python pypi ruff ruff==0.17.8
     from python pypi mypy mypy==2.5.0
     from npm npm_package componentize-qjs componentize-qjs@0.5.0
     from npm npm_package tsc typescript@7.1.2
-    from npm node_with acp-node @agentclientprotocol/sdk@2.14.0 ajv@8.21.0 @types/node@20
+    from npm node_with acp-node @agentclientprotocol/sdk@2.16.0 ajv@8.21.0 @types/node@26
     from python python_over dsh-python-0.2 pydantic==2.14.4 deepseek-harness-sdk==0.2.1rc2
     from python python_over dsh-python-0.1 pydantic==2.14.4 deepseek-harness-sdk==0.1.0rc7
     from python wheels client-pip 'flit_core>=3.11,<5' pydantic==2.14.4
@@ -42,7 +42,7 @@ peers() {
     system bwrap bubblewrap
     system ip iproute2
     pypi dsh deepseek-harness-runtime-bin==0.2.1rc2
-    node_at_least 24
+    latest_node
     npm_package codex @openai/codex@0.177.4
     npm_package pi @earendil-works/pi-coding-agent@1.11.0
     # Their launchers are scripts, whose start should not count against them.
@@ -96,17 +96,15 @@ has_venv() {
 }
 
 has_node() {
-    node -e "process.exit(parseInt(process.versions.node) >= $1 ? 0 : 1)" 2>/dev/null && command -v npm >/dev/null
+    node -e "process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)" 2>/dev/null && command -v npm >/dev/null
 }
 
-# from python|npm|node-22 INSTALLER PROGRAM ...: leaves the program out if its installer cannot run
+# from python|npm INSTALLER PROGRAM ...: leaves the program out if its installer cannot run
 from() {
     if [ "$1" = python ] && ! has_venv; then
         missing "$3" "install Python 3.10 or newer, with venv"
-    elif [ "$1" = npm ] && ! has_node 20; then
-        missing "$3" "install Node.js 20.19 or newer, with npm"
-    elif [ "$1" = node-22 ] && ! has_node 22; then
-        missing "$3" "install Node.js 22 or newer, with npm"
+    elif [ "$1" = npm ] && ! has_node; then
+        missing "$3" "install Node.js 26 or newer, with npm"
     else
         attempt "${@:2}"
     fi
@@ -182,14 +180,14 @@ conda() {
 }
 
 # Debian's own is too old.
-node_at_least() {
-    if has_node "$1"; then
+latest_node() {
+    if has_node; then
         return
     elif command -v micromamba >/dev/null; then
-        attempt conda node "nodejs=$1"
-        command -v npm >/dev/null || attempt conda npm "nodejs=$1"
+        attempt conda node nodejs=26
+        command -v npm >/dev/null || attempt conda npm nodejs=26
     else
-        missing "Node.js $1" "install it, or micromamba"
+        missing "Node.js 26" "install it, or micromamba"
     fi
 }
 

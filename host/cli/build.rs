@@ -96,13 +96,13 @@ fn check_target() -> Result<()> {
 
 /// Before the plugins, where its absence would show only after minutes, and among their output.
 fn check_node() -> Result<()> {
-    let recent = "const [a, b] = process.versions.node.split('.'); process.exit(a * 1000 + +b >= 20019 ? 0 : 1)";
+    let recent = "process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)";
     let runs = |program, arguments: &[&str]| {
         Command::new(program).args(arguments).output().is_ok_and(|it| it.status.success())
     };
     if cfg!(feature = "web-ui") && !(runs("node", &["-e", recent]) && runs("npm", &["--version"])) {
         let remedy = "get it from https://nodejs.org, or leave the UI out with --no-default-features";
-        return Err(format!("the Web UI needs Node.js 20.19 or newer, with npm; {remedy}").into());
+        return Err(format!("the Web UI needs Node.js 26 or newer, with npm; {remedy}").into());
     }
     Ok(())
 }

@@ -75,7 +75,7 @@ impl Running {
             Some(unread[..unread.iter().position(|byte| *byte == b'\n')?].to_vec())
         });
         self.consumed += line.len() + 1;
-        String::from_utf8_lossy(&line).into_owned()
+        String::from_utf8_lossy_owned(line)
     }
 
     /// Gives an order to the [`driver`](crate::driver), and returns its answer.

@@ -1,11 +1,12 @@
 //! Damaged input to the parsers that tenon has of its own: each gives a result or an error, and none crashes. Model
 //! streams, and the terminal's keys and text, are fuzzed in their own crates. `SEED` and `ROUNDS` make another run.
 
+use std::assert_matches;
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tenon_compose::{Change, Composer, Edit, Home, Library, Manifest, Settings, ShippedFiles};
 use tenon_log::{Query, Sessions, StoreKind};
 use tenon_tests::{Client, Model, Reply, Tenon, json, plugin, repository};
@@ -142,7 +143,7 @@ fn components() {
         bytes[if random.random() { offset } else { whole.len() - 1 - offset }] = random.random();
         tenon.write("damaged.wasm", bytes);
         let output = tenon.run(&["plugin", "inspect", "damaged.wasm"]);
-        assert!(matches!(output.code, Some(0 | 1)), "{output}");
+        assert_matches!(output.code, Some(0 | 1), "{output}");
         assert_no_crash(&output.stderr);
         refused += usize::from(output.code == Some(1));
     }

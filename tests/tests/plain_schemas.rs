@@ -5,7 +5,7 @@ mod plain;
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tenon_tests::{Value, json};
 
 const NAMES: [&str; 3] = ["a", "b", "type"];

@@ -1,9 +1,10 @@
 //! Sessions outlive `kill -9` and a failing disk. `KILLS=500` makes the run long.
 
+use std::assert_matches;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tenon_log::StoreKind;
 use tenon_tests::{Events, Model, Reply, Role, Signal, Tenon, binary, json};
 
@@ -58,7 +59,7 @@ fn survives_kills((store, kind): (&str, StoreKind)) {
             }
             running.signal(Signal::KILL);
             let output = running.wait();
-            assert!(matches!(output.code, None | Some(0)), "{}", output.stderr);
+            assert_matches!(output.code, None | Some(0), "{}", output.stderr);
             let after = tenon.stored_in(kind, "s");
             assert!(after.starts_with(&stored), "a stored event was lost or changed");
             stored = after;

@@ -1,8 +1,8 @@
 // Times the page on a session of 5,000 messages, for `make bench`. The argument is the tenon to run.
 
 import type { Page } from "playwright-core";
-import { Tenon, launchBrowser, say, sees } from "./harness";
-import { ANSWER, importLongSession } from "./long-session";
+import { Tenon, launchBrowser, say, sees } from "./harness.ts";
+import { ANSWER, importLongSession } from "./long-session.ts";
 
 const TURNS = 2500;
 

@@ -17,8 +17,8 @@ import {
   soon,
   transcript,
   turnsEnded,
-} from "./harness";
-import { importLongSession } from "./long-session";
+} from "./harness.ts";
+import { importLongSession } from "./long-session.ts";
 
 const PNG = Buffer.from(
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",

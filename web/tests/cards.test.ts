@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { resolve } from "node:path";
 import { test } from "node:test";
-import { Tenon, executablePath, launchBrowser, say, sees, soon, turnsEnded } from "./harness";
+import { Tenon, executablePath, launchBrowser, say, sees, soon, turnsEnded } from "./harness.ts";
 
 const FOUND = {
   answers: [{ answer: "Every **fourth** year" }],

@@ -2,8 +2,8 @@
 
 import { createInterface } from "node:readline";
 import type { CDPSession, Page } from "playwright-core";
-import { launchBrowser, say } from "./harness";
-import { PATIENCE_MS } from "./model";
+import { launchBrowser, say } from "./harness.ts";
+import { PATIENCE_MS } from "./model.ts";
 
 interface Order {
   act: "Open" | "Say" | "Resume" | "List" | "Search" | "Complete" | "Close";

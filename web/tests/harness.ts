@@ -9,7 +9,7 @@ import { delimiter, dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 import { chromium, type Browser, type BrowserContextOptions, type Page } from "playwright-core";
-import { Model, PATIENCE_MS } from "./model";
+import { Model, PATIENCE_MS } from "./model.ts";
 
 const TARGET = resolve(import.meta.dirname, "../..", process.env.CARGO_TARGET_DIR ?? "target");
 
@@ -36,11 +36,16 @@ export class Tenon {
   /** Uncaught exceptions of its pages. */
   readonly faults: string[] = [];
   private server?: ChildProcess;
+  private readonly env: Record<string, string>;
+  private readonly program: string;
 
   constructor(
-    private readonly env: Record<string, string> = { DEEPSEEK_API_KEY: "sk-scripted" },
-    private readonly program = join(TARGET, "debug/tenon"),
-  ) {}
+    env: Record<string, string> = { DEEPSEEK_API_KEY: "sk-scripted" },
+    program = join(TARGET, "debug/tenon"),
+  ) {
+    this.env = env;
+    this.program = program;
+  }
 
   /** A relative path is in the workspace. */
   write(path: string, content: string): void {

@@ -1,6 +1,6 @@
 // A session of many turns, written as an export and imported.
 
-import type { Tenon } from "./harness";
+import type { Tenon } from "./harness.ts";
 
 export const ANSWER =
   "This is **what changed**, with `code` in it.\n\n- One\n- Two\n\n```js\nconst total = items.length;\n```\n\n";

@@ -11,13 +11,16 @@ export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 180_000);
 export class Reply {
   private calls = 0;
   private static made = 0;
+  /** The request's messages, as JSON. */
+  readonly asked: string;
+  readonly key: string | undefined;
+  private readonly response: ServerResponse;
 
-  constructor(
-    /** The request's messages, as JSON. */
-    readonly asked: string,
-    readonly key: string | undefined,
-    private readonly response: ServerResponse,
-  ) {}
+  constructor(asked: string, key: string | undefined, response: ServerResponse) {
+    this.asked = asked;
+    this.key = key;
+    this.response = response;
+  }
 
   text(content: string): this {
     return this.send({ choices: [{ index: 0, delta: { content } }] });

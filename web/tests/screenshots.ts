@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Tenon, drop, launchBrowser, plugin, press, say, sees, turnsEnded } from "./harness";
+import { Tenon, drop, launchBrowser, plugin, press, say, sees, turnsEnded } from "./harness.ts";
 
 const [folder = "screenshots", only = ""] = process.argv.slice(2);
 const SIZES = { wide: { width: 1280, height: 800 }, narrow: { width: 390, height: 800 } };

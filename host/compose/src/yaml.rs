@@ -50,7 +50,7 @@ impl Node {
         if text.len() > MAX_FILE_BYTES {
             return Err(too_large(file));
         }
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let text = text.trim_prefix('\u{feff}');
         if let Some((line, column)) = too_deep_bracket(text) {
             return Err(Place { file: file.into(), line, column }.error(format!("invalid YAML: {}", too_deep())));
         }

@@ -76,7 +76,7 @@ impl Sessions {
             if next == start && start < events {
                 return Err(written.err().unwrap_or_else(|| frame::missing(&id, start)));
             }
-            Ok(ExportPage { text: String::from_utf8_lossy(&text).into_owned(), next: (next < events).then_some(next) })
+            Ok(ExportPage { text: String::from_utf8_lossy_owned(text), next: (next < events).then_some(next) })
         })
         .await
     }

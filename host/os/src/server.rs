@@ -2,7 +2,6 @@
 
 mod impatient;
 
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::process::Stdio;
@@ -104,7 +103,7 @@ impl Shared {
         let _ = stream.set_nodelay(true);
         let service = hyper::service::service_fn(|request| {
             let response = (self.handler)(request, peer);
-            async { Ok::<_, Infallible>(response.await) }
+            async { Ok::<_, !>(response.await) }
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.limits.stall);

@@ -1,6 +1,6 @@
 //! The HTTP client against servers and proxies on loopback. Every name is resolved by a stub.
 
-use std::convert::Infallible;
+use std::assert_matches;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::Command;
@@ -39,7 +39,7 @@ async fn listen<F: Future<Output = ()> + Send + 'static>(
 /// Answers with the status that the path names, and with what it was sent, three bytes at a time.
 async fn echo(
     request: http::Request<Incoming>,
-) -> hyper::Result<http::Response<impl hyper::body::Body<Data = Bytes, Error = Infallible>>> {
+) -> hyper::Result<http::Response<impl hyper::body::Body<Data = Bytes, Error = !>>> {
     let (head, body) = request.into_parts();
     let header = |name: &str| head.headers.get(name).map_or("-", |value| value.to_str().unwrap());
     let mut said =
@@ -211,7 +211,7 @@ async fn public_only_refuses_before_connecting_even_with_a_pooled_connection_or_
     for client in [direct, client(Options { proxy: Some(format!("http://127.0.0.1:{port}")), ..Options::default() })] {
         for host in ["model.test", "127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
             let sent = Request { public_only: true, ..request(&format!("http://{host}:{port}/200")) };
-            assert!(matches!(text(&client, sent).await, Err(Error::PrivateAddress(_))), "{host}");
+            assert_matches!(text(&client, sent).await, Err(Error::PrivateAddress(_)), "{host}");
         }
     }
     assert_eq!(seen.lock().len(), 1);
@@ -235,7 +235,7 @@ async fn a_request_cannot_forge_its_frame() {
     for (name, value) in [("Host", "other.test"), ("content-length", "1"), ("x", "a\r\nb: c"), ("x y", "z")] {
         let sent =
             Request { headers: vec![(name.into(), value.into())], ..request(&format!("http://127.0.0.1:{port}/200")) };
-        assert!(matches!(text(&client, sent).await, Err(Error::Invalid(_))), "{name}");
+        assert_matches!(text(&client, sent).await, Err(Error::Invalid(_)), "{name}");
     }
     assert!(["file:///x", "http://me:pw@model.test/", "model.test/x"].iter().all(|url| parse_url(url).is_err()));
     assert!(seen.lock().is_empty());

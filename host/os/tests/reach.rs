@@ -1,5 +1,6 @@
 //! What a tool cannot show: races, links that appear after a path was checked, and file attributes.
 
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -45,9 +46,9 @@ fn a_link_that_appears_after_resolving_is_not_followed() {
         assert!(reach.open(&real).is_err());
         assert!(reach.write(&real, b"x", &Expected::Anything).is_err());
         assert!(reach.remove(&real, &Expected::Anything).is_err());
-        assert!(matches!(reach.resolve(&real), Err(Error::NotGranted { .. })));
+        assert_matches!(reach.resolve(&real), Err(Error::NotGranted { .. }));
     }
-    assert!(matches!(reach.open(&root.join("in/../out/file")), Err(Error::NotReal(_))));
+    assert_matches!(reach.open(&root.join("in/../out/file")), Err(Error::NotReal(_)));
     assert_eq!(fs::read_to_string(root.join("out/file")).unwrap(), "outside");
 }
 

@@ -39,7 +39,7 @@ fn build(client: &Path, out: &Path) -> Result<()> {
 }
 
 fn npm(folder: &Path, arguments: &[&str]) -> Result<()> {
-    let remedy = "install Node.js 20.19 or newer, or leave the UI out with --no-default-features";
+    let remedy = "install Node.js 26 or newer, or leave the UI out with --no-default-features";
     let status = Command::new("npm").args(arguments).current_dir(folder).status();
     match status.map_err(|cause| format!("the Web UI is built with npm ({cause}); {remedy}"))? {
         status if status.success() => Ok(()),

@@ -129,7 +129,8 @@ fn a_known_server_is_not_waited_for_and_a_slow_new_one_can_be() {
     tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();
     let script = "while [ ! -e go ]; do sleep 0.05; done; rm go; exec python3 \"$0\"";
-    let mut slow = json!({ "command": "sh", "args": ["-c", script, server(json!({}))["args"][0]], "timeoutMs": 600_000 });
+    let mut slow =
+        json!({ "command": "sh", "args": ["-c", script, server(json!({}))["args"][0]], "timeoutMs": 600_000 });
     slow["ask"] = false.into();
     for (wait, first_call) in [(0, "mcp__t__connect"), (600_000, "mcp__t__pid")] {
         configure(&puppet.tenon, json!({ "t": slow }), &[json!({ "id": "mcp", "config": { "firstWaitMs": wait } })]);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tenon_tests::{Model, Protocol, Reply, Request, Role, Signal, Tenon, Value, json, plugin};
 
 use crate::{machine, on, read, route, turn};

@@ -154,7 +154,7 @@ fn run(command: &mut Command) -> Result<String> {
         "{}",
         format!("{program} failed\n{}", complaint(&String::from_utf8_lossy(&output.stderr))).trim_end()
     );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(String::from_utf8_lossy_owned(output.stdout))
 }
 
 /// What a compiler said of the plugin's code, without its account of its own workings.

@@ -36,7 +36,7 @@ impl Source {
         let component = if self.is_url() { self.download().await } else { self.open() };
         let component = component.with_context(|| format!("cannot read {}", self.place))?;
         if let Some(expected) = &self.sha256 {
-            let found = format!("{:x}", Sha256::digest(&component));
+            let found = hex::encode(Sha256::digest(&component));
             ensure!(
                 found.eq_ignore_ascii_case(expected.trim()),
                 "{} has the SHA-256 {found}, not {expected}",

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::fs;
 
 use tenon_compose::{PluginRef, Workspace};
@@ -20,7 +21,7 @@ fn a_workspace_counts_only_as_it_was_when_trusted() {
         });
         (lint.unwrap_or_default(), composition.notice.unwrap_or_default())
     };
-    assert!(matches!(state(), (lint, notice) if lint.is_empty() && notice.contains("ignored until you trust it")));
+    assert_matches!(state(), (lint, notice) if lint.is_empty() && notice.contains("ignored until you trust it"));
 
     let proposal = workspace.propose().unwrap();
     assert_eq!((proposal.grants[0].0.as_str(), proposal.grants[0].1.env.join(",")), ("lint", "CI".into()));
@@ -29,7 +30,7 @@ fn a_workspace_counts_only_as_it_was_when_trusted() {
 
     setup.write("project/.tenon/patch.yml", patch.replace("CI", "SECRET"));
     setup.write("project/lint.wasm", "second");
-    assert!(matches!(state(), (lint, notice) if lint == "first CI" && notice.contains("has changed")));
+    assert_matches!(state(), (lint, notice) if lint == "first CI" && notice.contains("has changed"));
     workspace.trust(workspace.propose().unwrap()).unwrap();
     assert_eq!(state().0, "second SECRET");
     assert!(workspace.revoke().unwrap() && state().0.is_empty());

@@ -48,7 +48,7 @@ impl Output {
         if !line.is_empty() {
             tracing::info!(plugin = self.0.0, "{}", String::from_utf8_lossy(&line));
         }
-        String::from_utf8_lossy(&tail).into_owned()
+        String::from_utf8_lossy_owned(tail)
     }
 }
 

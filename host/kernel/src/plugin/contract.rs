@@ -187,7 +187,7 @@ fn classify(resolve: &Resolve, function: &Function) -> Result<(Shape, String), S
     let parameters = function.params.iter().map(|parameter| signature::text(resolve, Some(&parameter.ty)));
     let parameters = parameters.collect::<Result<Vec<_>, _>>()?;
     let result = signature::text(resolve, function.result.as_ref())?;
-    let success = result.strip_prefix("result<").and_then(|rest| rest.strip_suffix(&format!(",{ERROR}>")));
+    let success = result.strip_circumfix("result<", &format!(",{ERROR}>"));
     let shape = match (function.name.as_str(), parameters.first().map(String::as_str), success) {
         ("notify", ..) if function.result.is_none() => Shape::Emit,
         (.., None) => return Err("must return `result<T, error>`, with the `error` of `tenon:host/types`".into()),

@@ -96,7 +96,8 @@ impl Shelf {
         {
             // `deny: [Bash]` must not leave `bash` on.
             let is_denied = |name: &str| deny.iter().any(|denied| denied.eq_ignore_ascii_case(name));
-            let passes = |name: &String| !is_denied(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name));
+            let passes =
+                |name: &String| !is_denied(name) && allow.as_ref().is_none_or(|allowed| allowed.contains(name));
             entries.retain(|name, entry| !is_inherited(entry) || passes(name));
         }
     }

@@ -1,7 +1,7 @@
 //! Every registration is an effect, and goes with its row.
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tenon_kernel::RowStatus;
 use tenon_tests::{Model, Reply, json};
 

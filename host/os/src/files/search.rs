@@ -131,7 +131,7 @@ impl Search {
             .build();
         let set = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| Error::Pattern(error.to_string()))?;
         let start = self.start.as_os_str().as_bytes();
-        let (anchored, prefix) = (pattern.contains('/'), start.strip_suffix(b"/").unwrap_or(start).len() + 1);
+        let (anchored, prefix) = (pattern.contains('/'), start.trim_suffix(b"/").len() + 1);
         Ok(move |path: &Path| match path.as_os_str().as_bytes().get(prefix..) {
             Some(relative) if anchored => set.is_match(std::ffi::OsStr::from_bytes(relative)),
             _ => set.is_match(std::ffi::OsStr::from_bytes(last_name(path))),
@@ -227,8 +227,8 @@ impl Lines {
     fn keep(&mut self, number: Option<u64>, line: &[u8], matched: bool) -> io::Result<bool> {
         self.matches += usize::from(matched);
         if self.matches <= self.max {
-            let line = line.strip_suffix(b"\n").unwrap_or(line);
-            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            let line = line.trim_suffix(b"\n");
+            let line = line.trim_suffix(b"\r");
             let mut text = String::from_utf8_lossy(&line[..line.len().min(self.max_bytes + 4)]).into_owned();
             let cut = text.len() > self.max_bytes;
             text.truncate(text.floor_char_boundary(self.max_bytes));

@@ -284,7 +284,7 @@ impl<'a> Caller<'a> {
             return open(CWD, path);
         }
         let start = self.descriptor(start)?;
-        let is_whole = path.as_os_str().is_empty() && (own.is_some() || flags & libc::AT_EMPTY_PATH != 0);
+        let is_whole = path.is_empty() && (own.is_some() || flags & libc::AT_EMPTY_PATH != 0);
         if is_whole { Ok(start) } else { open(start.as_fd(), path) }
     }
 

@@ -51,7 +51,7 @@ impl Completion {
             self.listed_for = Some(name.into());
             self.list(session, name)?;
         }
-        self.menu.narrow(word.strip_prefix('@').unwrap_or(word));
+        self.menu.narrow(word.trim_prefix('@'));
         Ok(())
     }
 

@@ -88,6 +88,6 @@ fn list_files(session: &Session, part: &str) -> Result<(Vec<String>, bool)> {
     let name = String::from_iter(part.chars().map(in_any_case));
     let pattern = if part.is_empty() { "*".into() } else { format!("**/*{name}*{{/**,*}}") };
     let found = fs::glob(session, &GlobQuery { path: workspace.clone(), pattern, max_paths: MAX_FILES, extra: None })?;
-    let relative = |path: &String| path.strip_prefix(&workspace).unwrap_or(path).trim_start_matches('/').to_owned();
+    let relative = |path: &String| path.trim_prefix(&workspace).trim_start_matches('/').to_owned();
     Ok((found.paths.iter().map(relative).collect(), found.total <= MAX_FILES.into()))
 }

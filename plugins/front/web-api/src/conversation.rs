@@ -136,7 +136,7 @@ pub fn files(WebRequest { query, .. }: &WebRequest, _: &[String]) -> Result<WebR
     let paths = with_scratch(workspace(parameter(query, "cwd")?)?, |scratch| {
         let root = format!("{}/", fs::locate(scratch)?.workspace.trim_end_matches('/'));
         let found = fs::glob(scratch, &GlobQuery { path: ".".into(), pattern, max_paths: MAX_FILES, extra: None })?;
-        Ok(Vec::from_iter(found.paths.iter().map(|path| path.strip_prefix(&root).unwrap_or(path).to_owned())))
+        Ok(Vec::from_iter(found.paths.iter().map(|path| path.trim_prefix(&root).to_owned())))
     })?;
     Ok(json_value(json!({ "files": paths })))
 }

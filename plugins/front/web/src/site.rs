@@ -93,7 +93,7 @@ impl Authority {
             None => (text, None),
         };
         let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        let name = match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        let name = match name.strip_circumfix('[', ']') {
             Some(address) => address.parse::<Ipv6Addr>().ok()?.to_string(),
             None => is_plain.then(|| name.to_ascii_lowercase())?,
         };

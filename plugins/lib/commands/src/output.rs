@@ -31,7 +31,7 @@ pub fn read_exactly(stream: &tenon_sdk::streams::Reader, size: u32) -> Result<Op
 /// With a line in the place of what is left out, and no character cut in two there.
 pub fn excerpt_text(excerpt: &Excerpt) -> String {
     if excerpt.omitted == 0 {
-        return String::from_utf8_lossy(&[&excerpt.head[..], &excerpt.tail].concat()).into_owned();
+        return String::from_utf8_lossy_owned([&excerpt.head[..], &excerpt.tail].concat());
     }
     let head = without_partial_character(&excerpt.head);
     let tail = &excerpt.tail[excerpt.tail.iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count()..];

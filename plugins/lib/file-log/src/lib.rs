@@ -35,5 +35,5 @@ impl EventData for Changed {
 
 /// The id that these bytes have as an attachment.
 pub fn digest(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }

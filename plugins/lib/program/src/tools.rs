@@ -102,7 +102,7 @@ impl Dispatch for Tools {
         self.passed_on.content.extend(outcome.content.into_iter().filter(|block| matches!(block, Block::Image(_))));
         if let Some(error) = outcome.error {
             // The text is what policies have reviewed, and may say more.
-            return Err(Error { message: text.strip_prefix("Error: ").unwrap_or(&text).into(), ..error });
+            return Err(Error { message: text.trim_prefix("Error: ").into(), ..error });
         }
         self.passed_on.concludes_turn |= outcome.concludes_turn;
         Ok(outcome.value.as_deref().map(serde_json::from_str).transpose()?.unwrap_or(Value::String(text)))

@@ -1,6 +1,5 @@
 //! What plugins that answer web requests share: reading a request, and making a response.
 
-use std::fmt::Write;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
@@ -94,8 +93,5 @@ pub fn failure(error: &Error) -> WebResponse {
 pub fn unguessable() -> Result<String> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(|cause| format!("there is no source of randomness: {cause}"))?;
-    Ok(bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    }))
+    Ok(hex::encode(bytes))
 }

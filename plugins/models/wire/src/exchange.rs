@@ -163,7 +163,7 @@ fn listed(model: &Value) -> Option<String> {
     let id = model["id"].as_str().or(model["name"].as_str())?;
     let images =
         model["architecture"]["input_modalities"].as_array().is_some_and(|kinds| kinds.contains(&json!("image")));
-    let mut entry = json!({ "id": id.strip_prefix("models/").unwrap_or(id) });
+    let mut entry = json!({ "id": id.trim_prefix("models/") });
     let facts = json!({
         "name": model["display_name"].as_str(),
         "contextWindow": number(&window),

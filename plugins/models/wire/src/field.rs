@@ -26,7 +26,7 @@ impl<'a> Field<'a> {
 
     /// Empty unless the field is a string.
     pub fn text(self) -> Result<Cow<'a, str>> {
-        match self.raw().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        match self.raw().strip_circumfix('"', '"') {
             Some(text) if text.contains('\\') => serde_json::from_str(self.raw()).map(Cow::Owned),
             text => Ok(Cow::Borrowed(text.unwrap_or_default())),
         }

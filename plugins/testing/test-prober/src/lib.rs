@@ -78,7 +78,7 @@ impl fact::Guest for Plugin {
 }
 
 fn attempt(act: Act, session: &Session) -> Result<String> {
-    let text = |buffer: Buffer| String::from_utf8_lossy(&buffer.read(0, ENOUGH)).into_owned();
+    let text = |buffer: Buffer| String::from_utf8_lossy_owned(buffer.read(0, ENOUGH));
     let append = |entry| session.append(&[entry], None).map(|seq| seq.to_string());
     match act {
         Act::Config(()) => Ok(context::config()),

@@ -205,7 +205,7 @@ fn session() -> Result<Session> {
 }
 
 fn digest(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))
+    hex::encode(Sha256::digest(text))
 }
 
 fn now() -> u64 {

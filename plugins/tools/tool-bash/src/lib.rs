@@ -100,7 +100,7 @@ fn outcome(done: &Completion) -> Result<Outcome> {
 }
 
 fn stream(printed: &Printed) -> Option<String> {
-    let text = printed.text.strip_suffix('\n').unwrap_or(&printed.text);
+    let text = printed.text.trim_suffix('\n');
     match &printed.file {
         Some(file) => Some(format!("{text}\n[all of it is in {file}]")),
         None => (!text.is_empty()).then(|| text.into()),

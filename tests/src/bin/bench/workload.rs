@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tenon_tests::{Gate, Model, Reply, Running, Tenon};
 
 use crate::contender::{Contender, Peer};

@@ -77,7 +77,7 @@ fn environment(guest: &Guest, command: &Command, program: &str) -> Result<Vec<(S
 fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let between = text.strip_circumfix(start, end);
     between.is_some_and(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)).is_some())
 }
 
