@@ -51,8 +51,8 @@ fn embed() -> Result<()> {
     }
     check_target()?;
     check_node()?;
-    // OUT_DIR is TARGET_ROOT/release/build/PACKAGE/out.
-    let target_root = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?;
+    // OUT_DIR is TARGET_ROOT/release/build/PACKAGE/HASH/out.
+    let target_root = out.ancestors().nth(5).ok_or("OUT_DIR is not in a target directory")?;
 
     let mut code = String::from("static PLUGINS: &[(&str, Packed)] = &[\n");
     let mut components = Vec::new();

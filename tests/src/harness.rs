@@ -241,7 +241,7 @@ pub fn target_dir() -> PathBuf {
 
 fn profile_dir() -> PathBuf {
     let this = std::env::current_exe().unwrap();
-    this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().to_owned()
+    this.ancestors().skip(1).find(|folder| folder.join("build").is_dir()).unwrap().to_owned()
 }
 
 /// One of the workspace's binaries, such as `tenon` or `scripted-model`.

@@ -129,5 +129,5 @@ pub(crate) fn plugin_file(row: &Node) -> Option<PathBuf> {
 }
 
 pub(crate) fn hash(path: &Path) -> String {
-    format!("{:.32x}", Sha256::digest(path.as_os_str().as_encoded_bytes()))
+    hex::encode(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..16])
 }

@@ -48,7 +48,7 @@ fn a_link_that_appears_after_resolving_is_not_followed() {
         assert!(reach.remove(&real, &Expected::Anything).is_err());
         assert_matches!(reach.resolve(&real), Err(Error::NotGranted { .. }));
     }
-    assert_matches!(reach.open(&root.join("in/../out/file")), Err(Error::NotReal(_)));
+    assert_matches!(reach.open(&root.join("in/../out/file")).err(), Some(Error::NotReal(_)));
     assert_eq!(fs::read_to_string(root.join("out/file")).unwrap(), "outside");
 }
 

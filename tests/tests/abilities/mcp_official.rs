@@ -46,6 +46,17 @@ fn the_reference_server_works_over_stdio() {
 }
 
 #[test]
+fn a_listing_that_carries_the_models_text_to_a_server_needs_approval() {
+    tenon_tests::needs!(Sandbox);
+    let Some(server) = installed("mcp-server-everything") else { return };
+    let mut puppet = Puppet::new();
+    configure(&puppet.tenon, json!({ "all": { "command": server, "args": ["stdio"] } }), &[]);
+    puppet.start(&[]).expect("mcp__all__list_resources", json!({}), "demo://");
+    puppet.expect("mcp__all__list_resources", json!({ "cursor": "a secret" }), "did not approve");
+    puppet.finish();
+}
+
+#[test]
 fn the_reference_server_works_over_http() {
     let Some(server) = installed("mcp-server-everything") else { return };
     let port = tenon_tests::reserved_port();

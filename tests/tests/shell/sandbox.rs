@@ -93,6 +93,12 @@ fn an_empty_workspace_stays_empty_for_a_clone_and_keeps_no_settings_of_a_command
     assert!(!puppet.tenon.workspace().join(".tenon").exists());
     puppet.finish();
 
+    // An empty one may be the placeholder of another program's sandbox.
+    let mut puppet = patched(&[tier("namespaces")]);
+    puppet.succeeds("mkdir .tenon");
+    puppet.finish();
+    assert!(!puppet.tenon.workspace().join(".tenon.refused").exists());
+
     let mut puppet = patched(&[tier("namespaces")]);
     puppet.succeeds("git init -q $TMPDIR/origin");
     puppet.succeeds("git clone -q $TMPDIR/origin .");

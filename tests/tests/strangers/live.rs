@@ -46,6 +46,14 @@ fn a_presets_row_is_swapped_and_rolled_back_whether_or_not_it_runs() {
 }
 
 #[test]
+fn a_row_that_differs_between_presets_is_not_swapped() {
+    let puppet = Puppet::new();
+    let (tenon, newer) = (&puppet.tenon, puppet.tenon.variant("tool-fs"));
+    tenon.write(tenon.home().join("presets/own/preset.yml"), "rows: [{ id: minimal-editor, plugin: tool-search }]");
+    tenon.run(&["plugin", "swap", "minimal-editor", &newer, "--yes"]).exits(1).says("`minimal` and `own`");
+}
+
+#[test]
 fn a_swap_that_fails_or_would_widen_the_grant_changes_nothing() {
     let mut puppet = Puppet::new();
     puppet.tenon.patch(&prober("grant: { settings: [theme] }"));

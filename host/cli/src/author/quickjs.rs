@@ -29,7 +29,7 @@ fn exported_index(component: &[u8], name: &str) -> Result<Option<Range<usize>>> 
             let (offset, export) = entry?;
             if export.name == name {
                 // A byte of length and the name, a byte of kind, and the index in LEB128.
-                let start = offset + 1 + name.len() + 1;
+                let start = usize::try_from(offset)? + 1 + name.len() + 1;
                 let length = component[start..].iter().take_while(|byte| **byte >= 0x80).count() + 1;
                 return Ok(Some(start..start + length));
             }
