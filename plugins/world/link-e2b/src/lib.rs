@@ -71,7 +71,9 @@ impl worker::Guest for Plugin {
         follow(&input.get(1)?, [input.get(2)?, input.get(3)?], feed).inspect_err(|_| {
             // Unlike over SSH, a program there outlives its connection.
             let _grace = Deadline::grace(2000);
-            let _ = order("SendSignal", json!({ "signal": "SIGNAL_SIGTERM" }));
+            // What broke the stream may have broken the idle connection that the first try takes.
+            let terminate = || order("SendSignal", json!({ "signal": "SIGNAL_SIGTERM" }));
+            while terminate().is_err_and(|error| !is_gone(&error)) && tasks::sleep(100).is_ok() {}
         })
     }
 }
