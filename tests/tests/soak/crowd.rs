@@ -167,7 +167,9 @@ impl<'a> Crowd<'a> {
                 Err(RecvTimeoutError::Timeout) if now - last_heard < LONGEST_SILENCE => {}
                 Err(silence) => {
                     let busy = Vec::from_iter(self.seats.iter().filter(|seat| seat.busy).map(|seat| &seat.session));
-                    panic!("{silence}; busy: {busy:?}; unanswered: {:?}\n{}", self.unanswered, self.errors());
+                    let ends = busy.iter().map(|id| (id, self.tenon.stored(id).last().cloned()));
+                    let ends = Vec::from_iter(ends.take(10));
+                    panic!("{silence}; busy: {ends:?}; unanswered: {:?}\n{}", self.unanswered, self.errors());
                 }
             }
         }

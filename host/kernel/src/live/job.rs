@@ -76,8 +76,11 @@ impl Agent {
             let mut job = self.job.lock();
             if !std::mem::take(&mut job.woken) || self.cancel.is_cancelled() {
                 job.run = None;
-                self.tell_status("idle");
-                self.activity.send_modify(|activity| activity.running = false);
+                // As one step: a listener must find the job idle, and `closed` must not overtake this.
+                self.activity.send_modify(|activity| {
+                    activity.running = false;
+                    self.tell_status("idle");
+                });
                 return;
             }
             cancel = job.run.insert(self.cancel.child()).clone();

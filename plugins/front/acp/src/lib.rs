@@ -63,7 +63,7 @@ impl status::Guest for Acp {
         let outcome = match state {
             status::State::Opened | status::State::Running => Ok(()),
             status::State::Idle => Conversation::with(session, turn::settle),
-            status::State::Closed => Conversation::with(session, turn::abandon).and(Conversation::forget(session)),
+            status::State::Closed => sessions::let_go(session),
         };
         outcome.unwrap_or_else(tenon_sdk::warn);
     }

@@ -182,7 +182,14 @@ pub fn list(Listing { cwd, cursor }: Listing) -> Result<Value> {
 pub fn close(Named { session_id }: Named) -> Result<()> {
     let Some(session) = followed(&session_id) else { return Ok(()) };
     tenon_rpc::command::cancel_all(&session, false)?;
-    sessions::close(&session)
+    sessions::close(&session)?;
+    // A closing session waits only so long for its listeners, and a client that is slow to read holds this one up.
+    let_go(&session)
+}
+
+/// For a session that has closed.
+pub fn let_go(session: &Session) -> Result<()> {
+    Conversation::with(session, crate::turn::abandon).and(Conversation::forget(session))
 }
 
 pub fn delete(named: Named) -> Result<()> {

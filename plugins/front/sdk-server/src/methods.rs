@@ -10,6 +10,7 @@ use tenon_rpc::{Request, Thread, command, followed};
 use tenon_sdk::agent::{agents, types::Delivery};
 use tenon_sdk::llm::models;
 use tenon_sdk::messages::CallConfig;
+use tenon_sdk::session::status::State;
 use tenon_sdk::sessions::{self, Creation, Seed, Selection};
 use tenon_sdk::{Error, Result, Scope, Session};
 
@@ -205,7 +206,10 @@ fn cancel(Cancel { session_id, keep_inbox }: Cancel) -> Result<()> {
 }
 
 fn close(Named { session_id }: Named) -> Result<()> {
-    followed(&session_id).map_or(Ok(()), |session| sessions::close(&session))
+    let Some(session) = followed(&session_id) else { return Ok(()) };
+    sessions::close(&session)?;
+    // A closing session waits only so long for its listeners, and a client that is slow to read holds this one up.
+    progress::report(&session, State::Closed)
 }
 
 #[derive(Deserialize)]
