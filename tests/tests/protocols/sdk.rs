@@ -1,6 +1,10 @@
 //! The SDK protocol, message by message.
 
-use tenon_tests::{Tenon, json};
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tenon_tests::{Model, Reply, Tenon, Value, json, wait_until};
 
 use crate::{assert_all_logs_whole, blocks, connect, events, is_idle, obedient_model};
 
@@ -98,4 +102,32 @@ fn a_cancel_withdraws_the_open_request_and_its_late_answer_allows_nothing() {
     client.process.wait().success();
     assert!(!tenon.root().join("outside").exists());
     assert_eq!(tenon.stored("one").assert_well_formed().last_of("approval/decided")["outcome"], "cancelled");
+}
+
+#[test]
+fn a_session_that_was_closed_while_its_client_was_not_reading_opens_again() {
+    let model = Model::script([Reply::text(&"word ".repeat(400_000)), Reply::text("Again")]);
+    let tenon = Tenon::with_model(&model);
+    let mut server = tenon.command(&["sdk"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut ask = |id: u32, method: &str| {
+        let params = json!({"sessionId": "one", "contentBlocks": [{"type": "text", "text": "Go"}]});
+        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
+    };
+    let has_ended = || tenon.sessions() == ["one"] && !tenon.stored("one").all("turn/end").is_empty();
+    ask(1, "session/prompt");
+    wait_until("the turn to end", || has_ended().then_some(()));
+    ask(2, "session/close");
+    ask(3, "session/prompt");
+    // Longer than a closing session waits for its listeners.
+    std::thread::sleep(Duration::from_secs(4));
+
+    let lines = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut messages = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let receipt = messages.find(|message| message["id"] == 3).unwrap();
+    assert!(receipt["result"]["messageId"].is_string(), "{receipt}");
+    messages.find(is_idle).unwrap();
+    assert_eq!(model.requests().len(), 2);
+    drop(input);
+    assert!(server.wait().unwrap().success());
 }
