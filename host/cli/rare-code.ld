@@ -1,6 +1,16 @@
 /* Linux maps code in blocks of 64 KiB or more, so a function that a run uses brings its neighbours
    into memory. This keeps the large libraries that most runs never enter apart from the rest. */
 SECTIONS {
+  /* First, what the patterns below would take by mistake. The name of a generic function that all
+     crates share ends with the crate that happened to compile it. */
+  .text.shared : {
+    *(.text.*[0-9]cranelift_codegen .text.*[0-9]cranelift_frontend .text.*[0-9]cranelift_assembler_x64)
+    *(.text.*internal_cranelift .text.*[0-9]wasm_encoder .text.*[0-9]wasmprinter .text.*[0-9]wit_parser)
+    *(.text.*[0-9]jsonschema .text.*[0-9]jsonschema.* .text.*[0-9]referencing .text.*[0-9]fancy_regex)
+    *(.text.*[0-9]num_bigint .text.*[0-9]rustls .text.*[0-9]rustls.* .text.*[0-9]rustls_native_certs)
+    *(.text.*_4ring .text.*[0-9]webpki .text.*_2h2 .text.*[0-9]clap_complete)
+    *(.text.*postcard* .text.*follow_files* .text.*sockets*add_to_linker* .text.*add_to_linker*[Ff]ilesystem*)
+  }
   .text.rare : {
     *(.text.*cranelift* .text.*regalloc2* .text.*pulley* .text.*gimli* .text.*wasmtime_environ*compile*)
     *(.text.*wasmtime_environ*fact* .text.*wasmtime_environ*translate* .text.*object*write* .text.*rayon*)
