@@ -13,17 +13,17 @@ macro_rules! needs {
     ($($need:expr),+) => {{
         #[allow(unused_imports)]
         use $crate::Feature::*;
-        $(if !$crate::Need::is_met($need) { return Default::default() })+
+        $(if !$crate::Need::is_met(&$need) { return Default::default() })+
     }};
 }
 
 pub trait Need {
     /// If it is not, the test has been named as skipped.
-    fn is_met(self) -> bool;
+    fn is_met(&self) -> bool;
 }
 
 impl Need for &str {
-    fn is_met(self) -> bool {
+    fn is_met(&self) -> bool {
         installed(self).is_some()
     }
 }
@@ -40,7 +40,7 @@ pub enum Feature {
 }
 
 impl Need for Feature {
-    fn is_met(self) -> bool {
+    fn is_met(&self) -> bool {
         let (is_met, what) = match self {
             Self::Sandbox => (!SANDBOX.starts_with("none"), "a sandbox"),
             Self::Namespaces => (SANDBOX.starts_with("namespaces"), "user namespaces with Landlock"),

@@ -25,7 +25,7 @@ const GRACE_MS: u64 = 1000;
 pub fn enlist(stream: impl Fn() -> Result<Parcel>) -> Result<()> {
     let _lock = keep::acquire(Scope::Row, INTAKE)?;
     let note = |sender: &Sender, given: u32| {
-        keep::put(Scope::Row, INTAKE, Some(Parcel::json(&given)?.with(sender)).filter(|_| given < STREAMS_A_TASK), None)
+        keep::put(Scope::Row, INTAKE, (given < STREAMS_A_TASK).then_some(Parcel::json(&given)?.with(sender)), None)
     };
     if let Some(kept) = keep::get(Scope::Row, INTAKE)? {
         let sender: Sender = kept.value.get(0)?;

@@ -78,7 +78,8 @@ impl Diff {
 /// returns how many lines went at the start.
 fn changed_span<'a>(old: &'a [u8], new: &'a [u8]) -> (usize, &'a [u8], &'a [u8]) {
     const BLOCK: usize = 256;
-    let head = BLOCK * old.chunks_exact(BLOCK).zip(new.chunks_exact(BLOCK)).take_while(|(a, b)| a == b).count();
+    let heads = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks::<BLOCK>().0);
+    let head = BLOCK * heads.take_while(|(a, b)| a == b).count();
     let tails = old[head..].rchunks_exact(BLOCK).zip(new[head..].rchunks_exact(BLOCK));
     let tail = BLOCK * tails.take_while(|(a, b)| a == b).count();
     let start = memchr::memrchr_iter(b'\n', &old[..head]).nth(CONTEXT_LINES).map_or(0, |at| at + 1);

@@ -183,7 +183,7 @@ impl Encoder {
 
     fn write_item(&mut self, item: &Value, item_end: &str) -> Result<()> {
         if std::mem::replace(&mut self.prefix.has_items, true) {
-            self.bytes.extend(item_end.bytes().chain([b',']));
+            self.bytes.extend(item_end.bytes().chain(*b","));
         }
         serde_json::to_writer(&mut self.bytes, item)?;
         self.bytes.truncate(self.bytes.len() - item_end.len());

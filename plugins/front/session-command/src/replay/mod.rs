@@ -97,10 +97,8 @@ fn report(options: &Options, recorded: Option<&Fact>, replayed: Option<&Fact>) -
         Some(Fact { kind, text, .. }) => format!("{kind}:\n{text}\n"),
         None => "(nothing)\n".into(),
     };
-    let diff = TextDiff::from_lines(&text(recorded), &text(replayed))
-        .unified_diff()
-        .header("recorded", "replayed")
-        .to_string();
+    let diff =
+        TextDiff::from_lines(text(recorded), text(replayed)).unified_diff().header("recorded", "replayed").to_string();
     let mut lines = diff.lines();
     let shown: Vec<_> = lines.by_ref().take(MAX_DIFF_LINES).collect();
     let rest = if lines.next().is_some() { "… --json gives both in full\n" } else { "" };
