@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
-use sha2::{Digest, Sha256};
 use tenon_os::http::{Client, Options, Request, parse_url};
 
 pub const MAX_COMPONENT: usize = 128 << 20;
@@ -36,7 +35,7 @@ impl Source {
         let component = if self.is_url() { self.download().await } else { self.open() };
         let component = component.with_context(|| format!("cannot read {}", self.place))?;
         if let Some(expected) = &self.sha256 {
-            let found = hex::encode(Sha256::digest(&component));
+            let found = tenon_pack::sha256(&component);
             ensure!(
                 found.eq_ignore_ascii_case(expected.trim()),
                 "{} has the SHA-256 {found}, not {expected}",
