@@ -158,7 +158,7 @@ impl Index {
         }
         self.using(|db| {
             let db = db.transaction()?;
-            let known = sessions.iter().map(|session| progress(&db, session)).collect::<Result<Vec<_>, _>>()?;
+            let known = progress_of_all(&db, sessions)?;
             let keys = || known.iter().flatten().map(|(key, _)| *key);
             let rowids = keys().min().unwrap_or(0) << 32..(keys().max().unwrap_or(0) + 1) << 32;
             let Some(rowids) = candidates(&db, needle, rowids)? else { return Ok(Vec::new()) };
@@ -234,6 +234,21 @@ fn candidates(db: &Connection, needle: &str, among: Range<u64>) -> rusqlite::Res
 fn progress(db: &Connection, session: &Listing) -> rusqlite::Result<Option<(u64, u64)>> {
     let mut statement = db.prepare_cached("SELECT key, events FROM indexed WHERE id = ? AND header = ?")?;
     statement.query_row([&session.id, &session.header], |row| row.try_into()).optional()
+}
+
+/// One pass over the table, which costs a fraction of a lookup for each.
+fn progress_of_all(db: &Connection, sessions: &[Listing]) -> rusqlite::Result<Vec<Option<(u64, u64)>>> {
+    let positions: HashMap<&str, usize> = sessions.iter().enumerate().map(|(at, it)| (&*it.id, at)).collect();
+    let mut statement = db.prepare_cached("SELECT id, header, key, events FROM indexed")?;
+    let (mut rows, mut known) = (statement.query([])?, vec![None; sessions.len()]);
+    while let Some(row) = rows.next()? {
+        if let Some(&at) = positions.get(row.get_ref(0)?.as_str()?)
+            && sessions[at].header == row.get_ref(1)?.as_str()?
+        {
+            known[at] = Some((row.get(2)?, row.get(3)?));
+        }
+    }
+    Ok(known)
 }
 
 /// Indexes what is new in these sessions, until they are done or the time has come.

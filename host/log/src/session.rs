@@ -320,6 +320,12 @@ impl Session {
         })
     }
 
+    /// The lowest seq on the surface, or else the next seq.
+    pub fn oldest_on_surface(&self) -> u64 {
+        let fold = &self.state.lock().log.fold;
+        fold.surface.view(|nodes| nodes.iter().map(|node| node.seq).min()).unwrap_or(fold.at.next_seq)
+    }
+
     /// Stores bytes with the session and returns their SHA-256.
     pub async fn attach(&self, bytes: Vec<u8>) -> Result<String> {
         if !self.is_live() {

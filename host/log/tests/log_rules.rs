@@ -142,6 +142,16 @@ async fn a_request_is_untouched_by_what_follows() {
 }
 
 #[tokio::test]
+async fn the_oldest_seq_on_the_surface_may_follow_a_summary() {
+    let session = create(&memory(), "s").await;
+    append(&session, [header("")]);
+    assert_eq!(session.oldest_on_surface(), 1);
+    append(&session, [user("one"), user("two"), user("three")]);
+    append(&session, [Entry::Replace { first: 1, last: 2, message: said("summary") }]);
+    assert_eq!((session.surface(0, 1)[0].seq, session.oldest_on_surface()), (4, 3));
+}
+
+#[tokio::test]
 async fn recent_and_last_events_need_no_disk() {
     let home = Home::new(StoreKind::Jsonl);
     let session = create(&home.sessions(), "s").await;

@@ -11,40 +11,40 @@ use crate::live::Agent;
 const MAX_REPORT: usize = 4096;
 
 impl context::Host for Guest {
-    async fn row(&mut self) -> wasmtime::Result<String> {
+    fn row(&mut self) -> wasmtime::Result<String> {
         Ok(Guest::row(self).to_owned())
     }
 
-    async fn version(&mut self) -> wasmtime::Result<String> {
+    fn version(&mut self) -> wasmtime::Result<String> {
         Ok(self.frame().mount.version.plugin.sha256.clone())
     }
 
-    async fn config(&mut self) -> wasmtime::Result<String> {
+    fn config(&mut self) -> wasmtime::Result<String> {
         Ok(self.frame().mount.version.config.clone())
     }
 
-    async fn caller(&mut self) -> wasmtime::Result<Option<String>> {
+    fn caller(&mut self) -> wasmtime::Result<Option<String>> {
         Ok(self.frame().caller.as_ref().map(|caller| caller.row.id.clone()))
     }
 
-    async fn current_session(&mut self) -> wasmtime::Result<Option<Resource<Agent>>> {
+    fn current_session(&mut self) -> wasmtime::Result<Option<Resource<Agent>>> {
         Ok(self.frame().scope.agent.clone().map(|agent| self.give(agent)).transpose()?)
     }
 
-    async fn cancelled(&mut self) -> wasmtime::Result<Option<String>> {
+    fn cancelled(&mut self) -> wasmtime::Result<Option<String>> {
         Ok(self.cancel().cause().map(str::to_owned))
     }
 
-    async fn launch_directory(&mut self) -> wasmtime::Result<String> {
+    fn launch_directory(&mut self) -> wasmtime::Result<String> {
         Ok(std::env::current_dir()?.to_string_lossy().into_owned())
     }
 
-    async fn variable(&mut self, name: String) -> Result<Option<String>> {
+    fn variable(&mut self, name: String) -> Result<Option<String>> {
         self.check(Key::Env, &name)?;
         Ok(std::env::var(name).ok())
     }
 
-    async fn report(&mut self, level: Level, text: String) -> wasmtime::Result<()> {
+    fn report(&mut self, level: Level, text: String) -> wasmtime::Result<()> {
         let (plugin, text) = (Guest::row(self), &text[..text.floor_char_boundary(MAX_REPORT)]);
         match level {
             Level::Debug => tracing::debug!(plugin, "{text}"),

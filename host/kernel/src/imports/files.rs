@@ -16,10 +16,15 @@ use crate::call::Guest;
 use crate::live::Buffer;
 use crate::{Error, Kind, Result};
 
-super::capability!("import tenon:host/files@0.1.0;", [file_types, files], {
-    "tenon:host/streams": crate::imports::wit::streams,
-    "tenon:host/messages": crate::imports::wit::messages,
-});
+super::capability!(
+    "import tenon:host/files@0.1.0;",
+    [file_types, files],
+    waits: [
+        "tenon:host/files.read", "tenon:host/files.list-directory", "tenon:host/files.write",
+        "tenon:host/files.remove", "tenon:host/files.glob", "tenon:host/files.grep"
+    ],
+    { "tenon:host/streams": crate::imports::wit::streams, "tenon:host/messages": crate::imports::wit::messages }
+);
 use wit::file_types::{self as types, FileKind};
 
 const SMALL_READ: u64 = 256 << 10;
@@ -111,7 +116,7 @@ impl Guest {
 impl types::Host for Guest {}
 
 impl wit::files::Host for Guest {
-    async fn known_directories(&mut self) -> Result<wit::files::Directories> {
+    fn known_directories(&mut self) -> Result<wit::files::Directories> {
         let (home, user_home) = (&self.kernel().home, std::env::home_dir().unwrap_or_else(|| "/".into()));
         Ok(wit::files::Directories {
             user_home: text(&os::real_path(&user_home).unwrap_or(user_home)),
@@ -120,12 +125,12 @@ impl wit::files::Host for Guest {
         })
     }
 
-    async fn resolve(&mut self, path: String) -> Result<types::Location> {
+    fn resolve(&mut self, path: String) -> Result<types::Location> {
         let (path, info) = self.file_reach().resolve(Path::new(&path)).map_err(|error| self.file_error(error))?;
         Ok(types::Location { path: text(&path), info: info.map(Into::into) })
     }
 
-    async fn real_paths(&mut self, mut paths: Vec<String>) -> wasmtime::Result<Vec<String>> {
+    fn real_paths(&mut self, mut paths: Vec<String>) -> wasmtime::Result<Vec<String>> {
         wasmtime::ensure!(paths.len() <= MAX_PATHS, "`real-paths` takes at most {MAX_PATHS} paths");
         self.file_reach().make_real(&mut paths);
         Ok(paths)
@@ -164,7 +169,7 @@ impl wit::files::Host for Guest {
         self.change_file(move |reach| reach.remove(Path::new(&path), &expected.into())).await
     }
 
-    async fn create_directory(&mut self, path: String) -> Result<()> {
+    fn create_directory(&mut self, path: String) -> Result<()> {
         self.file_reach().create_directory(Path::new(&path)).map_err(|error| self.file_error(error))
     }
 

@@ -15,6 +15,7 @@ use crate::{Error, Kernel, Kind, Result};
 super::capability!(
     "import tenon:host/http@0.1.0; import tenon:host/secrets@0.1.0; import tenon:host/credentials@0.1.0;",
     [http, secrets, credentials],
+    waits: ["tenon:host/http.send", "tenon:host/credentials.set-from"],
     { "tenon:host/streams": crate::imports::wit::streams, "tenon:host/messages": crate::imports::wit::messages }
 );
 
@@ -98,7 +99,7 @@ impl wit::http::Host for Guest {
 }
 
 impl wit::secrets::Host for Guest {
-    async fn locate(&mut self, name: String) -> Result<Option<wit::secrets::Origin>> {
+    fn locate(&mut self, name: String) -> Result<Option<wit::secrets::Origin>> {
         Ok(self.kernel().credentials()?.source(&name).map(|source| match source {
             CredentialSource::Environment => wit::secrets::Origin::Environment,
             CredentialSource::File => wit::secrets::Origin::Stored,
@@ -107,13 +108,13 @@ impl wit::secrets::Host for Guest {
 }
 
 impl wit::credentials::Host for Guest {
-    async fn names(&mut self) -> Result<Vec<String>> {
+    fn names(&mut self) -> Result<Vec<String>> {
         let mut names = self.kernel().credentials()?.stored();
         names.sort();
         Ok(names)
     }
 
-    async fn set(&mut self, name: String, value: Resource<Buffer>) -> Result<()> {
+    fn set(&mut self, name: String, value: Resource<Buffer>) -> Result<()> {
         self.store_secret(&name, &self.get(&value)?.copy(0, LONGEST_SECRET + 1))
     }
 
@@ -127,7 +128,7 @@ impl wit::credentials::Host for Guest {
         }
     }
 
-    async fn remove(&mut self, name: String) -> Result<bool> {
+    fn remove(&mut self, name: String) -> Result<bool> {
         let credentials = self.kernel().credentials()?;
         let is_stored = credentials.stored().contains(&name);
         if is_stored {

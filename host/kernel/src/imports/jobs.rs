@@ -8,16 +8,16 @@ use crate::call::Guest;
 use crate::live::{Agent, Lock, Signal};
 
 impl jobs::Host for Guest {
-    async fn wake(&mut self, session: Resource<Agent>) -> Result<()> {
+    fn wake(&mut self, session: Resource<Agent>) -> Result<()> {
         self.get(&session)?.wake()
     }
 
-    async fn cancel(&mut self, session: Resource<Agent>, cause: String) -> wasmtime::Result<()> {
+    fn cancel(&mut self, session: Resource<Agent>, cause: String) -> wasmtime::Result<()> {
         self.get(&session)?.cancel_job(&cause);
         Ok(())
     }
 
-    async fn running(&mut self, session: Resource<Agent>) -> wasmtime::Result<bool> {
+    fn running(&mut self, session: Resource<Agent>) -> wasmtime::Result<bool> {
         Ok(self.get(&session)?.activity.borrow().running)
     }
 
@@ -25,7 +25,7 @@ impl jobs::Host for Guest {
         Ok(self.give(Signal::new(self.get(&session)?, |agent| async move { agent.idle().await }))?)
     }
 
-    async fn hold(&mut self, session: Resource<Agent>) -> Result<Resource<Lock>> {
+    fn hold(&mut self, session: Resource<Agent>) -> Result<Resource<Lock>> {
         let hold = self.get(&session)?.hold()?;
         self.give(hold)
     }

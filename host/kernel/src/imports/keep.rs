@@ -9,17 +9,17 @@ use crate::call::Guest;
 use crate::live::Lock;
 
 impl keep::Host for Guest {
-    async fn get(&mut self, scope: Scope, key: String) -> Result<Option<Kept>> {
+    fn get(&mut self, scope: Scope, key: String) -> Result<Option<Kept>> {
         let Some((parcel, revision)) = self.part(scope)?.get(&key) else { return Ok(None) };
         Ok(Some(Kept { value: self.give_parcel(parcel)?, revision }))
     }
 
-    async fn put(&mut self, scope: Scope, key: String, value: Option<Parcel>, if_revision: Option<u64>) -> Result<()> {
+    fn put(&mut self, scope: Scope, key: String, value: Option<Parcel>, if_revision: Option<u64>) -> Result<()> {
         let value = value.map(|parcel| self.take_parcel(parcel)).transpose()?;
         self.part(scope)?.put(key, value, if_revision)
     }
 
-    async fn keys(&mut self, scope: Scope, prefix: String) -> Result<Vec<String>> {
+    fn keys(&mut self, scope: Scope, prefix: String) -> Result<Vec<String>> {
         Ok(self.part(scope)?.keys(&prefix))
     }
 

@@ -97,15 +97,15 @@ impl Guest {
 impl log::Host for Guest {}
 
 impl log::HostSession for Guest {
-    async fn id(&mut self, this: Resource<Agent>) -> wasmtime::Result<String> {
+    fn id(&mut self, this: Resource<Agent>) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.log.id().into())
     }
 
-    async fn info(&mut self, this: Resource<Agent>) -> wasmtime::Result<log::SessionInfo> {
+    fn info(&mut self, this: Resource<Agent>) -> wasmtime::Result<log::SessionInfo> {
         Ok(self.get(&this)?.log.info().clone().into())
     }
 
-    async fn position(&mut self, this: Resource<Agent>) -> wasmtime::Result<log::Position> {
+    fn position(&mut self, this: Resource<Agent>) -> wasmtime::Result<log::Position> {
         let (at, length, surface_bytes) = self.get(&this)?.log.extent();
         let tenon_log::Position { next_seq, turn, step, in_turn, in_step, generation } = at;
         Ok(log::Position {
@@ -120,7 +120,7 @@ impl log::HostSession for Guest {
         })
     }
 
-    async fn append(
+    fn append(
         &mut self,
         this: Resource<Agent>,
         entries: Vec<log::LogEntry>,
@@ -156,38 +156,26 @@ impl log::HostSession for Guest {
         Ok(self.cancel().try_run(agent.log.sync()).await??)
     }
 
-    async fn last(&mut self, this: Resource<Agent>, kind: String) -> Result<Option<log::Event>> {
+    fn last(&mut self, this: Resource<Agent>, kind: String) -> Result<Option<log::Event>> {
         self.check_types(Key::Read, [kind.as_str()])?;
         Ok(self.get(&this)?.log.last(&kind).map(Into::into))
     }
 
-    async fn read(
-        &mut self,
-        this: Resource<Agent>,
-        start: u64,
-        types: Vec<String>,
-        max: u32,
-    ) -> Result<Vec<log::Event>> {
+    fn read(&mut self, this: Resource<Agent>, start: u64, types: Vec<String>, max: u32) -> Result<Vec<log::Event>> {
         Ok(typed(self.get(&this)?.log.read(start, &self.readable(&types)?, max as usize)?))
     }
 
-    async fn read_back(
-        &mut self,
-        this: Resource<Agent>,
-        end: u64,
-        types: Vec<String>,
-        max: u32,
-    ) -> Result<Vec<log::Event>> {
+    fn read_back(&mut self, this: Resource<Agent>, end: u64, types: Vec<String>, max: u32) -> Result<Vec<log::Event>> {
         Ok(typed(self.get(&this)?.log.read_back(end, &self.readable(&types)?, max as usize)?))
     }
 
-    async fn follow(&mut self, this: Resource<Agent>, start: u64, types: Vec<String>) -> Result<Resource<Feed>> {
+    fn follow(&mut self, this: Resource<Agent>, start: u64, types: Vec<String>) -> Result<Resource<Feed>> {
         let (agent, types) = (self.get(&this)?, self.readable(&types)?);
         let seen = Mutex::new((start, None));
         self.give(Feed { follower: agent.follower(types), agent, seen })
     }
 
-    async fn surface(&mut self, this: Resource<Agent>, start: u32, max: u32) -> Result<Vec<log::Node>> {
+    fn surface(&mut self, this: Resource<Agent>, start: u32, max: u32) -> Result<Vec<log::Node>> {
         self.check_types(Key::Read, MESSAGE_TYPES)?;
         let nodes = self.get(&this)?.log.surface(start as usize, max as usize);
         nodes
@@ -196,8 +184,12 @@ impl log::HostSession for Guest {
             .collect()
     }
 
-    async fn on_surface(&mut self, this: Resource<Agent>, seq: u64) -> wasmtime::Result<bool> {
+    fn on_surface(&mut self, this: Resource<Agent>, seq: u64) -> wasmtime::Result<bool> {
         Ok(self.get(&this)?.log.on_surface(seq))
+    }
+
+    fn oldest_on_surface(&mut self, this: Resource<Agent>) -> wasmtime::Result<u64> {
+        Ok(self.get(&this)?.log.oldest_on_surface())
     }
 
     async fn request(&mut self, this: Resource<Agent>, side: Option<log::SideRequest>) -> Result<Resource<Request>> {
@@ -228,36 +220,31 @@ impl log::HostSession for Guest {
 }
 
 impl log::HostRequest for Guest {
-    async fn header(&mut self, this: Resource<Request>) -> wasmtime::Result<messages::Header> {
+    fn header(&mut self, this: Resource<Request>) -> wasmtime::Result<messages::Header> {
         Ok(convert::typed_header(&self.get(&this)?.snapshot))
     }
 
-    async fn header_hash(&mut self, this: Resource<Request>) -> wasmtime::Result<String> {
+    fn header_hash(&mut self, this: Resource<Request>) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.snapshot.header_hash())
     }
 
-    async fn config(&mut self, this: Resource<Request>) -> wasmtime::Result<messages::CallConfig> {
+    fn config(&mut self, this: Resource<Request>) -> wasmtime::Result<messages::CallConfig> {
         Ok(convert::typed_config(&self.get(&this)?.snapshot))
     }
 
-    async fn purpose(&mut self, this: Resource<Request>) -> wasmtime::Result<Option<String>> {
+    fn purpose(&mut self, this: Resource<Request>) -> wasmtime::Result<Option<String>> {
         Ok(self.get(&this)?.snapshot.purpose().map(Into::into))
     }
 
-    async fn length(&mut self, this: Resource<Request>) -> wasmtime::Result<u32> {
+    fn length(&mut self, this: Resource<Request>) -> wasmtime::Result<u32> {
         Ok(self.get(&this)?.snapshot.length() as u32)
     }
 
-    async fn messages(
-        &mut self,
-        this: Resource<Request>,
-        start: u32,
-        max: u32,
-    ) -> wasmtime::Result<Vec<messages::Message>> {
+    fn messages(&mut self, this: Resource<Request>, start: u32, max: u32) -> wasmtime::Result<Vec<messages::Message>> {
         Ok(typed(self.get(&this)?.snapshot.messages(start as usize, max as usize)?))
     }
 
-    async fn prefix_hash(&mut self, this: Resource<Request>, length: u32) -> wasmtime::Result<String> {
+    fn prefix_hash(&mut self, this: Resource<Request>, length: u32) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.snapshot.prefix_hash(length as usize))
     }
 
@@ -269,24 +256,24 @@ impl log::HostRequest for Guest {
 }
 
 impl log::HostCall for Guest {
-    async fn new(&mut self, call: messages::ToolCall, parent: Option<String>) -> wasmtime::Result<Resource<Call>> {
+    fn new(&mut self, call: messages::ToolCall, parent: Option<String>) -> wasmtime::Result<Resource<Call>> {
         let bytes = [&call.id, &call.name, &call.arguments].into_iter().chain(&parent).map(String::len).sum();
         Ok(self.give(Call { _charge: self.frame().mount.row.charge(bytes)?, call, parent })?)
     }
 
-    async fn id(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
+    fn id(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.call.id.clone())
     }
 
-    async fn name(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
+    fn name(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.call.name.clone())
     }
 
-    async fn arguments(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
+    fn arguments(&mut self, this: Resource<Call>) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.call.arguments.clone())
     }
 
-    async fn parent(&mut self, this: Resource<Call>) -> wasmtime::Result<Option<String>> {
+    fn parent(&mut self, this: Resource<Call>) -> wasmtime::Result<Option<String>> {
         Ok(self.get(&this)?.parent.clone())
     }
 

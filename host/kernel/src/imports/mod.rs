@@ -3,7 +3,8 @@
 //! A module implements the generated traits for `Guest`. It reaches objects with `get`, `take` and
 //! `give`, checks its grant with `check` or `denied`, and waits only inside `wait`, so that
 //! cancellation ends the wait. A function with a `result` in WIT returns `crate::Result`; any other
-//! returns `wasmtime::Result`, whose error is a trap.
+//! returns `wasmtime::Result`, whose error is a trap. Only the functions that wait are bound as `async`,
+//! which costs each call an allocation.
 //!
 //! A capability of the machine binds its own interface with `capability!`, and is added to `link`.
 
@@ -37,7 +38,32 @@ mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
         world: "tenon:plugin/kernel",
-        imports: { default: async | trappable },
+        imports: {
+            "tenon:host/jobs.idle": async | trappable,
+            "tenon:host/keep.acquire": async | trappable,
+            "tenon:host/log.[method]feed.read": async | trappable,
+            "tenon:host/log.[method]request.attachment": async | trappable,
+            "tenon:host/log.[method]session.attach": async | trappable,
+            "tenon:host/log.[method]session.attachment": async | trappable,
+            "tenon:host/log.[method]session.commit": async | trappable,
+            "tenon:host/log.[method]session.request": async | trappable,
+            "tenon:host/log.[method]session.sync": async | trappable,
+            "tenon:host/sessions": async | trappable,
+            "tenon:host/settings.set": async | trappable,
+            "tenon:host/store": async | trappable,
+            "tenon:host/streams.[method]reader.read": async | trappable,
+            "tenon:host/streams.[method]reader.read-all": async | trappable,
+            "tenon:host/streams.[method]reader.read-line": async | trappable,
+            "tenon:host/streams.[method]receiver.receive": async | trappable,
+            "tenon:host/streams.[method]reply.read": async | trappable,
+            "tenon:host/streams.[method]reply-writer.write": async | trappable,
+            "tenon:host/streams.[method]sender.send": async | trappable,
+            "tenon:host/streams.[method]writer.write": async | trappable,
+            "tenon:host/tasks.[method]task.join": async | trappable,
+            "tenon:host/tasks.sleep": async | trappable,
+            "tenon:host/tasks.wait": async | trappable,
+            default: trappable,
+        },
         trappable_error_type: { "tenon:host/types.error" => crate::Error },
         with: {
             "tenon:host/types.handle": crate::call::Object,
@@ -83,15 +109,14 @@ pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
 }
 
 /// Binds further host interfaces as `wit::NAME`, on the kernel's types, and defines `link` for them:
-/// `capability!("import tenon:host/files@0.1.0;", [files], { "tenon:host/files.root": super::Root })`.
-#[allow(unused_macros)]
+/// the imports, their modules, the functions or interfaces that wait, and the types to use.
 macro_rules! capability {
-    ($imports:tt, [$($interface:ident),+], { $($with:tt)* }) => {
+    ($imports:tt, [$($interface:ident),+], waits: [$($waits:tt),+], { $($with:tt)* }) => {
         mod bindings {
             wasmtime::component::bindgen!({
                 path: "../../wit",
                 interfaces: $imports,
-                imports: { default: async | trappable },
+                imports: { $($waits: async | trappable,)+ default: trappable },
                 trappable_error_type: { "tenon:host/types.error" => crate::Error },
                 with: { "tenon:host/types": crate::imports::wit::types, $($with)* },
             });
@@ -109,13 +134,13 @@ macro_rules! capability {
 macro_rules! methods {
     ($resource:ty: $($method:ident),+) => { $(crate::imports::methods!(@$method $resource);)+ };
     (@drop $resource:ty) => {
-        async fn drop(&mut self, this: wasmtime::component::Resource<$resource>) -> wasmtime::Result<()> {
+        fn drop(&mut self, this: wasmtime::component::Resource<$resource>) -> wasmtime::Result<()> {
             self.release(this.rep());
             Ok(())
         }
     };
     (@share $resource:ty) => {
-        async fn share(
+        fn share(
             &mut self,
             this: wasmtime::component::Resource<$resource>,
         ) -> wasmtime::Result<wasmtime::component::Resource<crate::call::Object>> {
@@ -123,7 +148,7 @@ macro_rules! methods {
         }
     };
     (@from_shared $resource:ty) => {
-        async fn from_shared(
+        fn from_shared(
             &mut self,
             handle: wasmtime::component::Resource<crate::call::Object>,
         ) -> crate::Result<wasmtime::component::Resource<$resource>> {
@@ -131,7 +156,7 @@ macro_rules! methods {
         }
     };
     (@ready $resource:ty) => {
-        async fn ready(
+        fn ready(
             &mut self,
             this: wasmtime::component::Resource<$resource>,
         ) -> wasmtime::Result<wasmtime::component::Resource<crate::live::Signal>> {
@@ -140,5 +165,4 @@ macro_rules! methods {
     };
 }
 
-#[allow(unused_imports)]
 pub(crate) use {capability, methods};

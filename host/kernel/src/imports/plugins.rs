@@ -13,6 +13,7 @@ use crate::{Error, Kind, Request, Result};
 super::capability!(
     "import tenon:host/plugins@0.1.0;",
     [plugins],
+    waits: ["tenon:host/plugins"],
     { "tenon:host/streams": crate::imports::wit::streams, "tenon:host/messages": crate::imports::wit::messages }
 );
 

@@ -26,13 +26,21 @@ use crate::call::{Guest, Parcel};
 use crate::live::{Reader, Signal, Task, Writer};
 use crate::{Error, Kind, Result};
 
-capability!("import tenon:host/processes@0.1.0;", [processes], {
-    "tenon:host/messages": crate::imports::wit::messages,
-    "tenon:host/streams": crate::imports::wit::streams,
-    "tenon:host/tasks": crate::imports::wit::tasks,
-    "tenon:host/processes.process": super::Process,
-    "tenon:host/processes.capture": super::Capture,
-});
+capability!(
+    "import tenon:host/processes@0.1.0;",
+    [processes],
+    waits: [
+        "tenon:host/processes.spawn", "tenon:host/processes.sandbox-tier",
+        "tenon:host/processes.[method]process.wait", "tenon:host/processes.[method]capture.copy-to"
+    ],
+    {
+        "tenon:host/messages": crate::imports::wit::messages,
+        "tenon:host/streams": crate::imports::wit::streams,
+        "tenon:host/tasks": crate::imports::wit::tasks,
+        "tenon:host/processes.process": super::Process,
+        "tenon:host/processes.capture": super::Capture,
+    }
+);
 
 pub struct Process {
     work: Work,
@@ -116,7 +124,7 @@ impl interface::Host for Guest {
 }
 
 impl interface::HostProcess for Guest {
-    async fn assemble(
+    fn assemble(
         &mut self,
         task: Resource<Task>,
         control: Option<Resource<Sender>>,
@@ -134,15 +142,15 @@ impl interface::HostProcess for Guest {
         self.give(process)
     }
 
-    async fn stdin(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Resource<Writer>>> {
+    fn stdin(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Resource<Writer>>> {
         Ok(self.get(&this)?.stdin.clone().map(|stream| self.give(stream)).transpose()?)
     }
 
-    async fn stdout(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Resource<Reader>>> {
+    fn stdout(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Resource<Reader>>> {
         Ok(self.get(&this)?.stdout.clone().map(|stream| self.give(stream)).transpose()?)
     }
 
-    async fn stderr(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Resource<Reader>>> {
+    fn stderr(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Resource<Reader>>> {
         Ok(self.get(&this)?.stderr.clone().map(|stream| self.give(stream)).transpose()?)
     }
 
@@ -153,16 +161,16 @@ impl interface::HostProcess for Guest {
         Ok(Exit { code, signal, lingers, changed, extra: None })
     }
 
-    async fn gone(&mut self, this: Resource<Process>) -> wasmtime::Result<Resource<Signal>> {
+    fn gone(&mut self, this: Resource<Process>) -> wasmtime::Result<Resource<Signal>> {
         let gone = |process: Arc<Process>| async move { drop(process.exit(|progress| progress.gone).await) };
         Ok(self.give(Signal::new(self.get(&this)?, gone))?)
     }
 
-    async fn send_signal(&mut self, this: Resource<Process>, name: String) -> Result<()> {
+    fn send_signal(&mut self, this: Resource<Process>, name: String) -> Result<()> {
         self.get(&this)?.control(json!({ "signal": name }), |process| process.signal(&name))
     }
 
-    async fn terminate(&mut self, this: Resource<Process>, grace_ms: u32) -> wasmtime::Result<()> {
+    fn terminate(&mut self, this: Resource<Process>, grace_ms: u32) -> wasmtime::Result<()> {
         // One that takes no orders still ends with its last handle.
         let _ = self.get(&this)?.control(json!({ "terminate": grace_ms }), |process| {
             process.terminate(Duration::from_millis(grace_ms.into()));
@@ -171,16 +179,16 @@ impl interface::HostProcess for Guest {
         Ok(())
     }
 
-    async fn resize(&mut self, this: Resource<Process>, window: Window) -> Result<()> {
+    fn resize(&mut self, this: Resource<Process>, window: Window) -> Result<()> {
         let window = terminal::Window::from(window);
         self.get(&this)?.control(json!({ "resize": window }), |process| process.resize(window))
     }
 
-    async fn awaits_input(&mut self, this: Resource<Process>) -> wasmtime::Result<bool> {
+    fn awaits_input(&mut self, this: Resource<Process>) -> wasmtime::Result<bool> {
         Ok(self.get(&this)?.local().is_some_and(os::Process::awaits_input))
     }
 
-    async fn confined_by(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Tier>> {
+    fn confined_by(&mut self, this: Resource<Process>) -> wasmtime::Result<Option<Tier>> {
         Ok(self.get(&this)?.local().and_then(os::Process::tier).map(Into::into))
     }
 

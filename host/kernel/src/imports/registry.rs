@@ -17,27 +17,27 @@ fn describe(entry: &Entry) -> EntryInfo {
 }
 
 impl registry::Host for Guest {
-    async fn entries(&mut self, kind: String) -> wasmtime::Result<Vec<EntryInfo>> {
+    fn entries(&mut self, kind: String) -> wasmtime::Result<Vec<EntryInfo>> {
         Ok(self.kernel().tree().entries(&self.frame().scope, &kind, None).values().map(describe).collect())
     }
 
-    async fn find(&mut self, kind: String, name: String) -> wasmtime::Result<Option<Resource<Entry>>> {
+    fn find(&mut self, kind: String, name: String) -> wasmtime::Result<Option<Resource<Entry>>> {
         let found = self.kernel().tree().entries(&self.frame().scope, &kind, Some(&name)).pop_first();
         Ok(found.map(|(_, entry)| self.give(entry)).transpose()?)
     }
 
-    async fn generation(&mut self) -> wasmtime::Result<u64> {
+    fn generation(&mut self) -> wasmtime::Result<u64> {
         Ok(self.kernel().tree().generation(&self.frame().scope))
     }
 
-    async fn publish(&mut self, scope: Scope, group: String, registrations: Vec<registry::Registration>) -> Result<()> {
+    fn publish(&mut self, scope: Scope, group: String, registrations: Vec<registry::Registration>) -> Result<()> {
         let registrations =
             registrations.into_iter().map(|new| Registration { kind: new.kind, name: new.name, data: new.data });
         let agent = if scope == Scope::Session { Some(self.agent()?) } else { None };
         self.kernel().publish(&self.frame().mount, agent, &group, registrations.collect())
     }
 
-    async fn restrict(&mut self, kind: String, restriction: Option<registry::Restriction>) -> Result<()> {
+    fn restrict(&mut self, kind: String, restriction: Option<registry::Restriction>) -> Result<()> {
         self.check(Key::Restrict, &kind)?;
         let restriction = restriction.map(|new| Restriction { allow: new.allow, deny: new.deny });
         self.kernel().restrict(&self.frame().mount, self.agent()?, &kind, restriction)
@@ -45,11 +45,11 @@ impl registry::Host for Guest {
 }
 
 impl registry::HostEntry for Guest {
-    async fn name(&mut self, this: Resource<Entry>) -> wasmtime::Result<String> {
+    fn name(&mut self, this: Resource<Entry>) -> wasmtime::Result<String> {
         Ok(self.get(&this)?.registration.name.clone())
     }
 
-    async fn info(&mut self, this: Resource<Entry>) -> wasmtime::Result<EntryInfo> {
+    fn info(&mut self, this: Resource<Entry>) -> wasmtime::Result<EntryInfo> {
         Ok(describe(&*self.get(&this)?))
     }
 

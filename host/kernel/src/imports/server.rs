@@ -22,12 +22,20 @@ use crate::plugin::WORKER;
 use crate::tree::RowState;
 use crate::{Error, Kernel, Kind, Result};
 
-capability!("import tenon:host/server@0.1.0;", [server], {
-    "tenon:host/messages": crate::imports::wit::messages,
-    "tenon:host/streams": crate::imports::wit::streams,
-    "tenon:host/server.listener": tenon_os::server::Server,
-    "tenon:host/server.exchange": super::Exchange,
-});
+capability!(
+    "import tenon:host/server@0.1.0;",
+    [server],
+    waits: [
+        "tenon:host/server.[static]listener.open", "tenon:host/server.[method]listener.drain",
+        "tenon:host/server.[method]exchange.body"
+    ],
+    {
+        "tenon:host/messages": crate::imports::wit::messages,
+        "tenon:host/streams": crate::imports::wit::streams,
+        "tenon:host/server.listener": tenon_os::server::Server,
+        "tenon:host/server.exchange": super::Exchange,
+    }
+);
 
 const MAX_BODY: u64 = 512 << 20;
 const PIECE_BYTES: usize = 64 << 10;
@@ -110,7 +118,7 @@ impl Exchange {
 }
 
 impl wit::server::Host for Guest {
-    async fn open_browser(&mut self, url: String) -> Result<()> {
+    fn open_browser(&mut self, url: String) -> Result<()> {
         server::open_browser(&url)
             .map_err(|cause| Error::new(Kind::Unavailable, "NO_BROWSER", format!("no browser was opened: {cause}")))
     }
@@ -134,7 +142,7 @@ impl wit::server::HostListener for Guest {
         self.give(opened?)
     }
 
-    async fn address(&mut self, this: Resource<Server>) -> wasmtime::Result<(String, u16)> {
+    fn address(&mut self, this: Resource<Server>) -> wasmtime::Result<(String, u16)> {
         let address = self.get(&this)?.address();
         Ok((address.ip().to_string(), address.port()))
     }
@@ -147,7 +155,7 @@ impl wit::server::HostListener for Guest {
 }
 
 impl wit::server::HostExchange for Guest {
-    async fn head(&mut self, this: Resource<Exchange>) -> wasmtime::Result<RequestHead> {
+    fn head(&mut self, this: Resource<Exchange>) -> wasmtime::Result<RequestHead> {
         Ok(self.get(&this)?.head.clone())
     }
 
@@ -156,7 +164,7 @@ impl wit::server::HostExchange for Guest {
         self.give(body)
     }
 
-    async fn respond(
+    fn respond(
         &mut self,
         this: Resource<Exchange>,
         status: u16,

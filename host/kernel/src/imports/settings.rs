@@ -7,7 +7,7 @@ use crate::call::Guest;
 use crate::{Error, Kind, Result};
 
 impl settings::Host for Guest {
-    async fn get(&mut self, key: String) -> Result<Option<String>> {
+    fn get(&mut self, key: String) -> Result<Option<String>> {
         self.check(Key::Settings, &key)?;
         Ok(self.kernel().settings.value().get(&key).filter(|value| !value.is_null()).map(|value| value.to_string()))
     }

@@ -12,31 +12,36 @@ use crate::call::Guest;
 use crate::live::{Reader, Signal, Writer};
 use crate::{Error, Kind, Result};
 
-capability!("import tenon:host/stdio@0.1.0;", [stdio], {
-    "tenon:host/messages": crate::imports::wit::messages,
-    "tenon:host/streams": crate::imports::wit::streams,
-    "tenon:host/tasks": crate::imports::wit::tasks,
-    "tenon:host/processes": crate::imports::processes::interface,
-});
+capability!(
+    "import tenon:host/stdio@0.1.0;",
+    [stdio],
+    waits: ["tenon:host/stdio.suspend"],
+    {
+        "tenon:host/messages": crate::imports::wit::messages,
+        "tenon:host/streams": crate::imports::wit::streams,
+        "tenon:host/tasks": crate::imports::wit::tasks,
+        "tenon:host/processes": crate::imports::processes::interface,
+    }
+);
 
 static STDIN: LazyLock<Arc<Reader>> = LazyLock::new(|| Reader::from_io(StandardStream::stdin()).into());
 static STDOUT: LazyLock<Arc<Writer>> = LazyLock::new(|| Writer::new(StandardStream::stdout()).into());
 static STDERR: LazyLock<Arc<Writer>> = LazyLock::new(|| Writer::new(StandardStream::stderr()).into());
 
 impl wit::stdio::Host for Guest {
-    async fn stdin(&mut self) -> wasmtime::Result<Resource<Reader>> {
+    fn stdin(&mut self) -> wasmtime::Result<Resource<Reader>> {
         Ok(self.give(STDIN.clone())?)
     }
 
-    async fn stdout(&mut self) -> wasmtime::Result<Resource<Writer>> {
+    fn stdout(&mut self) -> wasmtime::Result<Resource<Writer>> {
         Ok(self.give(STDOUT.clone())?)
     }
 
-    async fn stderr(&mut self) -> wasmtime::Result<Resource<Writer>> {
+    fn stderr(&mut self) -> wasmtime::Result<Resource<Writer>> {
         Ok(self.give(STDERR.clone())?)
     }
 
-    async fn is_terminal(&mut self, which: wit::stdio::StandardStream) -> wasmtime::Result<bool> {
+    fn is_terminal(&mut self, which: wit::stdio::StandardStream) -> wasmtime::Result<bool> {
         Ok(match which {
             wit::stdio::StandardStream::Stdin => io::stdin().is_terminal(),
             wit::stdio::StandardStream::Stdout => io::stdout().is_terminal(),
@@ -44,29 +49,29 @@ impl wit::stdio::Host for Guest {
         })
     }
 
-    async fn size(&mut self) -> wasmtime::Result<Option<Window>> {
+    fn size(&mut self) -> wasmtime::Result<Option<Window>> {
         Ok(terminal::size().map(|terminal::Window { columns, rows }| Window { columns, rows }))
     }
 
-    async fn resized(&mut self, known: Window) -> wasmtime::Result<Resource<Signal>> {
+    fn resized(&mut self, known: Window) -> wasmtime::Result<Resource<Signal>> {
         Ok(self.give(Signal::new(Arc::new(known), |known| terminal::resized((*known).into())))?)
     }
 
-    async fn set_raw(&mut self, raw: bool) -> Result<()> {
+    fn set_raw(&mut self, raw: bool) -> Result<()> {
         terminal::set_raw(raw)
             .map_err(|error| Error::new(Kind::Invalid, "NO_TERMINAL", format!("the input is not a terminal: {error}")))
     }
 
-    async fn set_farewell(&mut self, bytes: Vec<u8>) -> wasmtime::Result<()> {
+    fn set_farewell(&mut self, bytes: Vec<u8>) -> wasmtime::Result<()> {
         terminal::set_farewell(bytes);
         Ok(())
     }
 
-    async fn take_notices(&mut self) -> wasmtime::Result<Vec<String>> {
+    fn take_notices(&mut self) -> wasmtime::Result<Vec<String>> {
         Ok(terminal::take_notices())
     }
 
-    async fn noticed(&mut self) -> wasmtime::Result<Resource<Signal>> {
+    fn noticed(&mut self) -> wasmtime::Result<Resource<Signal>> {
         Ok(self.give(Signal::new(Arc::new(()), |_| terminal::noticed()))?)
     }
 

@@ -47,36 +47,36 @@ impl Guest {
 }
 
 impl streams::Host for Guest {
-    async fn pipe(&mut self) -> wasmtime::Result<(Resource<Writer>, Resource<Reader>)> {
+    fn pipe(&mut self) -> wasmtime::Result<(Resource<Writer>, Resource<Reader>)> {
         let (writer, far) = Writer::pipe();
         // A server has one for each client, mostly idle, and reading from it takes no system call.
         let pieces = tokio_util::io::ReaderStream::new(far).map(|piece| Ok(piece?));
         Ok((self.give(writer)?, self.give(Reader::new(pieces))?))
     }
 
-    async fn channel(&mut self) -> wasmtime::Result<(Resource<Sender>, Resource<Receiver>)> {
+    fn channel(&mut self) -> wasmtime::Result<(Resource<Sender>, Resource<Receiver>)> {
         let (sender, parcels) = Sender::open();
         Ok((self.give(sender)?, self.give(Receiver::new(parcels))?))
     }
 
-    async fn produce_bytes(&mut self, name: String, input: types::Parcel) -> Result<Resource<Reader>> {
+    fn produce_bytes(&mut self, name: String, input: types::Parcel) -> Result<Resource<Reader>> {
         let (writer, far) = Writer::pipe();
         let bytes = self.produce(name, input, (writer, Reader::io_stream(far)))?;
         self.give(Reader::new(bytes))
     }
 
-    async fn produce_reply(&mut self, name: String, input: types::Parcel) -> Result<Resource<Reply>> {
+    fn produce_reply(&mut self, name: String, input: types::Parcel) -> Result<Resource<Reply>> {
         let chunks = self.produce(name, input, ReplyWriter::open())?;
         self.give(Reply::new(chunks))
     }
 }
 
 impl streams::HostBuffer for Guest {
-    async fn new(&mut self, bytes: Vec<u8>) -> wasmtime::Result<Resource<Buffer>> {
+    fn new(&mut self, bytes: Vec<u8>) -> wasmtime::Result<Resource<Buffer>> {
         Ok(self.give(Buffer::from(bytes))?)
     }
 
-    async fn concat(&mut self, parts: Vec<Resource<Buffer>>) -> Result<Resource<Buffer>> {
+    fn concat(&mut self, parts: Vec<Resource<Buffer>>) -> Result<Resource<Buffer>> {
         let parts = parts.iter().map(|part| self.get(part)).collect::<Result<Vec<_>>>()?;
         if parts.iter().map(|part| part.len()).sum::<usize>() > MAX_BUFFER {
             return Err(Error::new(Kind::Limit, "TOO_LARGE", "a buffer holds at most 512 MiB"));
@@ -84,11 +84,11 @@ impl streams::HostBuffer for Guest {
         self.give(Buffer::concat(&parts))
     }
 
-    async fn size(&mut self, this: Resource<Buffer>) -> wasmtime::Result<u64> {
+    fn size(&mut self, this: Resource<Buffer>) -> wasmtime::Result<u64> {
         Ok(self.get(&this)?.len() as u64)
     }
 
-    async fn read(&mut self, this: Resource<Buffer>, offset: u64, max: u64) -> wasmtime::Result<Vec<u8>> {
+    fn read(&mut self, this: Resource<Buffer>, offset: u64, max: u64) -> wasmtime::Result<Vec<u8>> {
         Ok(self.get(&this)?.copy(offset as usize, max as usize))
     }
 
@@ -109,7 +109,7 @@ impl streams::HostReader for Guest {
         self.give(all)
     }
 
-    async fn line_ready(&mut self, this: Resource<Reader>, max: u32) -> wasmtime::Result<Resource<Signal>> {
+    fn line_ready(&mut self, this: Resource<Reader>, max: u32) -> wasmtime::Result<Resource<Signal>> {
         let max = MAX_BUFFER.min(max as usize);
         Ok(self.give(Signal::new(self.get(&this)?, move |reader| async move { reader.line_ready(max).await }))?)
     }
@@ -122,7 +122,7 @@ impl streams::HostWriter for Guest {
         self.get(&this)?.write(bytes.into(), &self.cancel()).await
     }
 
-    async fn close(&mut self, this: Resource<Writer>) -> wasmtime::Result<()> {
+    fn close(&mut self, this: Resource<Writer>) -> wasmtime::Result<()> {
         self.get(&this)?.close();
         Ok(())
     }

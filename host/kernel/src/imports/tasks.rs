@@ -35,7 +35,7 @@ impl Guest {
 }
 
 impl tasks::Host for Guest {
-    async fn spawn(&mut self, name: String, input: types::Parcel, owner: Owner) -> Result<Resource<Task>> {
+    fn spawn(&mut self, name: String, input: types::Parcel, owner: Owner) -> Result<Resource<Task>> {
         let input = self.take_parcel(input)?;
         let task = self.start_task(name, input, owner)?;
         self.give(task)
@@ -74,12 +74,12 @@ impl tasks::HostTask for Guest {
         self.give_parcel(outcome?)
     }
 
-    async fn cancel(&mut self, this: Resource<Task>, cause: String) -> wasmtime::Result<()> {
+    fn cancel(&mut self, this: Resource<Task>, cause: String) -> wasmtime::Result<()> {
         self.get(&this)?.cancel.cancel(&cause);
         Ok(())
     }
 
-    async fn ready(&mut self, this: Resource<Task>) -> wasmtime::Result<Resource<Signal>> {
+    fn ready(&mut self, this: Resource<Task>) -> wasmtime::Result<Resource<Signal>> {
         let outcome = self.get(&this)?.outcome().shared();
         Ok(self.give(Signal::new(outcome.into(), |outcome| async move { drop((*outcome).clone().await) }))?)
     }
@@ -88,18 +88,18 @@ impl tasks::HostTask for Guest {
 }
 
 impl tasks::HostDeadline for Guest {
-    async fn new(&mut self, milliseconds: u64) -> wasmtime::Result<Resource<Deadline>> {
+    fn new(&mut self, milliseconds: u64) -> wasmtime::Result<Resource<Deadline>> {
         let deadline = self.deadlines().push(Guest::cancel(self).child(), Duration::from_millis(milliseconds), None);
         Ok(self.give(deadline)?)
     }
 
-    async fn grace(&mut self, milliseconds: u64) -> wasmtime::Result<Resource<Deadline>> {
+    fn grace(&mut self, milliseconds: u64) -> wasmtime::Result<Resource<Deadline>> {
         let time = Duration::from_millis(milliseconds.min(MAX_GRACE_MS));
         let deadline = self.deadlines().push(Cancel::default(), time, Some(self.frame().excuse()));
         Ok(self.give(deadline)?)
     }
 
-    async fn expired(&mut self, this: Resource<Deadline>) -> wasmtime::Result<bool> {
+    fn expired(&mut self, this: Resource<Deadline>) -> wasmtime::Result<bool> {
         Ok(self.get(&this)?.cancel.fired())
     }
 

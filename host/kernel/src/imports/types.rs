@@ -30,7 +30,7 @@ impl types::HostLock for Guest {
 }
 
 impl types::HostNext for Guest {
-    async fn new(&mut self) -> wasmtime::Result<Resource<Next>> {
+    fn new(&mut self) -> wasmtime::Result<Resource<Next>> {
         Ok(self.give(Next::default())?)
     }
 

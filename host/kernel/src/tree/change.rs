@@ -16,8 +16,7 @@ use crate::call::{Frame, Parcel, Scope};
 use crate::imports::processes::pin_exposed_files;
 use crate::imports::wit::tasks::Owner;
 use crate::live::Task;
-use crate::plugin::Version;
-use crate::plugin::{APP, WORKER};
+use crate::plugin::{APP, Version, WORKER};
 use crate::{Error, Kernel, Kind, Result};
 
 const STOP_TIME: Duration = Duration::from_secs(5);

@@ -20,10 +20,12 @@ use crate::{Error, ErrorKind, Result};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"tnon");
 const SCHEMA_VERSION: i32 = 1;
-/// A frame's key is its session's key and its first seq in one integer, so a log needs no index.
+/// A frame's key is its session's key and its first seq in one integer, so a log needs no index. `recent` has
+/// all that `list` selects by, so a later page passes over the earlier ones without reading them.
 const SCHEMA: &str = "
     CREATE TABLE sessions (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, header TEXT NOT NULL, cwd TEXT NOT NULL,
         depth INTEGER NOT NULL, title TEXT, updated_at INTEGER NOT NULL, events INTEGER NOT NULL);
+    CREATE INDEX recent ON sessions (updated_at, key, depth, cwd);
     CREATE TABLE frames (key INTEGER PRIMARY KEY, events INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE kept (revision INTEGER PRIMARY KEY AUTOINCREMENT, space TEXT NOT NULL, name TEXT NOT NULL,
         value BLOB NOT NULL, UNIQUE (space, name));";

@@ -150,6 +150,7 @@ fn known(session: &Session) -> Result<(BTreeMap<String, String>, Option<String>)
         source: Facts,
     }
     let (row, mut sent) = (context::row(), Scope::Session.kept::<Sent>("sent")?.unwrap_or_default());
+    sent.next_seq = sent.next_seq.max(session.oldest_on_surface());
     while let events @ [.., last] = &*session.read(sent.next_seq, &["user/message".into()], 64)? {
         sent.next_seq = last.seq + 1;
         let sources = events.iter().filter_map(|event| Some((event.seq, event.parse::<Logged>().ok()?.source)));

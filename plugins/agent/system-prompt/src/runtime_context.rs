@@ -93,11 +93,11 @@ fn last_sent(session: &Session) -> Result<Option<Sent>> {
 }
 
 fn search_log(session: &Session) -> Result<Option<Sent>> {
-    let row = context::row();
+    let (row, start) = (context::row(), session.oldest_on_surface());
     let mut end = session.position().next_seq;
-    loop {
+    while end > start {
         let events = session.read_back(end, &["user/message".into()], EVENTS_PER_READ)?;
-        let Some(oldest) = events.first() else { return Ok(None) };
+        let Some(oldest) = events.first() else { break };
         end = oldest.seq;
         for event in events.iter().rev() {
             if let Ok(message) = event.parse::<logged::Message>()
@@ -107,4 +107,5 @@ fn search_log(session: &Session) -> Result<Option<Sent>> {
             }
         }
     }
+    Ok(None)
 }

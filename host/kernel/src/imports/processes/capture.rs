@@ -32,7 +32,7 @@ impl Guest {
 }
 
 impl HostCapture for Guest {
-    async fn start(&mut self, source: Resource<Reader>, head: u32, tail: u32, whole: u64) -> Result<Resource<Capture>> {
+    fn start(&mut self, source: Resource<Reader>, head: u32, tail: u32, whole: u64) -> Result<Resource<Capture>> {
         if head.max(tail) > MAX_PART || whole > MAX_WHOLE {
             let message = "a capture keeps at most 16 MiB of each end, and 256 MiB whole";
             return Err(Error::new(Kind::Limit, "TOO_LARGE", message));
@@ -48,17 +48,11 @@ impl HostCapture for Guest {
         self.give(Capture { kept, capacity, _drain: AbortOnDropHandle::new(drain) })
     }
 
-    async fn size(&mut self, this: Resource<Capture>) -> wasmtime::Result<u64> {
+    fn size(&mut self, this: Resource<Capture>) -> wasmtime::Result<u64> {
         Ok(self.get(&this)?.kept.borrow().size())
     }
 
-    async fn excerpt(
-        &mut self,
-        this: Resource<Capture>,
-        offset: u64,
-        head: u32,
-        tail: u32,
-    ) -> wasmtime::Result<Excerpt> {
+    fn excerpt(&mut self, this: Resource<Capture>, offset: u64, head: u32, tail: u32) -> wasmtime::Result<Excerpt> {
         let os::Excerpt { head, omitted, tail, end } =
             self.get(&this)?.kept.borrow().excerpt(offset, head.into(), tail.into());
         Ok(Excerpt { head, omitted, tail, end })
@@ -75,11 +69,11 @@ impl HostCapture for Guest {
         Ok(())
     }
 
-    async fn grown(&mut self, this: Resource<Capture>, size: u64) -> wasmtime::Result<Resource<Signal>> {
+    fn grown(&mut self, this: Resource<Capture>, size: u64) -> wasmtime::Result<Resource<Signal>> {
         Ok(self.capture_signal(&this, size)?)
     }
 
-    async fn ended(&mut self, this: Resource<Capture>) -> wasmtime::Result<Resource<Signal>> {
+    fn ended(&mut self, this: Resource<Capture>) -> wasmtime::Result<Resource<Signal>> {
         Ok(self.capture_signal(&this, u64::MAX)?)
     }
 

@@ -1,6 +1,7 @@
 //! The patch and plugin files that a confined program could write. Whoever changes one can use any grant.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -34,12 +35,13 @@ impl Exposure {
 
     fn pin(&self, kernel: &Kernel) -> Result<()> {
         let real = |path: &Path| path.canonicalize().ok();
-        let mut pins = self.pins.lock();
-        for file in kernel.composer.files_in_force().iter() {
-            let roots = Vec::from_iter(self.writable.iter().filter_map(|root| real(root)));
+        let roots = LazyCell::new(|| Vec::from_iter(self.writable.iter().filter_map(|root| real(root))));
+        let is_writable = |path| real(path).is_some_and(|path| roots.iter().any(|root| path.starts_with(root)));
+        let (files, mut pins, mut known) = (kernel.composer.files_in_force(), self.pins.lock(), HashMap::new());
+        for file in files.iter() {
             // Any step of the way could be made to lead elsewhere.
-            let mut steps = file.ancestors().filter_map(real);
-            if !pins.contains_key(file) && steps.any(|step| roots.iter().any(|root| step.starts_with(root))) {
+            let mut steps = file.ancestors();
+            if !pins.contains_key(file) && steps.any(|step| *known.entry(step).or_insert_with(|| is_writable(step))) {
                 pins.insert(file.clone(), kernel.home.pin(file)?);
             }
         }
