@@ -298,6 +298,23 @@ fn a_session_that_must_not_change_things_has_only_the_read_only_tools_unasked() 
 }
 
 #[test]
+fn what_was_allowed_for_the_session_is_asked_again_once_it_is_read_only() {
+    tenon_tests::needs!("python3", Sandbox);
+    let (mut puppet, servers) = (Puppet::new(), json!({ "t": server(json!({ "ask": true })) }));
+    configure(&puppet.tenon, servers.clone(), &[approver(&["session"])]);
+    puppet.start(&["--session", "one"]).expect("mcp__t__write", json!({ "path": "first" }), "1");
+    puppet.expect("mcp__t__write", json!({ "path": "second" }), "1");
+    puppet.finish();
+
+    configure(&puppet.tenon, servers, &[]);
+    puppet.start(&["--session", "one", "--permission", "read-only"]);
+    puppet.expect("mcp__t__write", json!({ "path": "third" }), "did not approve");
+    puppet.finish();
+    let exists = |name| puppet.tenon.workspace().join(name).exists();
+    assert_eq!(["first", "second", "third"].map(exists), [true, true, false]);
+}
+
+#[test]
 fn by_default_a_call_that_reaches_further_than_a_command_needs_approval() {
     tenon_tests::needs!("python3", Sandbox);
     let mut puppet = Puppet::new();

@@ -210,3 +210,38 @@ fn a_slow_command_holds_nothing_up_and_is_answered_after_a_cancel_or_a_swap() {
         assert_all_logs_whole(&tenon);
     }
 }
+
+#[test]
+fn an_editor_that_closes_a_session_while_it_is_not_reading_can_open_it_again() {
+    let model = Model::script([Reply::text("Hello"), Reply::text(&"word ".repeat(400_000)), Reply::text("Again")]);
+    let tenon = Tenon::with_model(&model);
+    tenon.run(&["run", "--session", "one", "Begin"]).success();
+    let mut server = tenon.command(&["acp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut ask = |id: u32, method: &str| {
+        let params =
+            json!({"sessionId": "one", "cwd": tenon.workspace(), "mcpServers": [], "prompt": blocks(json!(id))});
+        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
+    };
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut response = |id: u32| {
+        let mut messages = lines.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        messages.find(|message| message["id"] == id).unwrap()
+    };
+    ask(1, "session/resume");
+    response(1);
+    ask(2, "session/prompt");
+    wait_until("the turn to end", || (tenon.stored("one").all("turn/end").len() == 2).then_some(()));
+    ask(3, "session/close");
+    // Longer than a closing session waits for its listeners.
+    std::thread::sleep(Duration::from_secs(4));
+
+    assert_eq!(response(3)["error"], Value::Null);
+    ask(4, "session/resume");
+    assert_eq!(response(4)["error"], Value::Null);
+    ask(5, "session/prompt");
+    assert_eq!(response(5)["result"]["stopReason"], "end_turn");
+    assert_eq!(model.requests().len(), 3);
+    drop(input);
+    assert!(server.wait().unwrap().success());
+}

@@ -69,6 +69,31 @@ fn a_plugin_that_a_command_replaced_is_not_loaded_until_it_is_trusted() {
 }
 
 #[test]
+fn a_plugin_that_is_put_back_while_its_replacement_compiles_is_not_loaded() {
+    let model = tenon_tests::Model::with(|_| tenon_tests::Reply::text("Done"));
+    let tenon = Tenon::with_model(&model);
+    tenon.run(&["run", "Make the cache"]).success();
+    // No earlier run has compiled these bytes, so tenon will wait for their lock in the cache.
+    let genuine = fs::read(plugin("test-prober")).unwrap();
+    let planted = [&genuine[..], b"\0\x12\x01x", &rand::random::<[u8; 16]>()].concat();
+    let lock_name = format!("{}.lock", hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&planted)));
+    let folders = fs::read_dir(tenon_tests::target_dir().join("test-cache")).unwrap().flatten();
+    let locks = Vec::from_iter(folders.filter_map(|folder| fs::File::create(folder.path().join(&lock_name)).ok()));
+    locks.iter().for_each(|lock| lock.lock().unwrap());
+    tenon.write("own.wasm", planted);
+    tenon.write("own.yml", row("own", "own.wasm"));
+
+    let running = tenon.spawn(&["run", "--patch", "own.yml", "Go"]);
+    let waits = |line: &str| line.contains("->") && line.contains(&format!(" {} ", running.pid()));
+    running.wait_until("the compile", |_| fs::read_to_string("/proc/locks").unwrap().lines().any(waits).then_some(()));
+    tenon.write("own.wasm", genuine);
+    drop(locks);
+
+    running.wait().success().says("changed");
+    assert!(!model.last_request().tools().contains(&"own"));
+}
+
+#[test]
 fn hiding_its_row_for_a_while_does_not_open_a_plugin() {
     tenon_tests::needs!(Landlock, NonRoot);
     let mut puppet = with_own_plugin("landlock");
