@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::file::{self, Stamp};
 use crate::grant::Grant;
 use crate::home::real;
-use crate::library::{self, BUNDLE, Library, PRESET};
+use crate::library::{BUNDLE, Library, PRESET};
 use crate::patch_file::{Edit, mentions};
 use crate::profile::Command;
 use crate::row::{PluginRef, Restriction, Row};
@@ -43,6 +43,8 @@ type PresetBase = (Tree, Vec<(Node, PathBuf)>);
 struct InForce {
     files: Arc<[PathBuf]>,
     is_current: bool,
+    /// Each patch file's text as it was last applied, and its plugin files, which spares a second parse.
+    applied: BTreeMap<PathBuf, (String, Vec<PathBuf>)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -203,21 +205,24 @@ impl Composer {
     }
 
     /// The files that say what runs and lie outside the home, or lead out of it: the user's configuration, and each
-    /// plugin that it names for any profile or preset.
+    /// plugin that it names for any profile or preset. While they stay the same, so does the pointer.
     pub fn files_in_force(&self) -> Arc<[PathBuf]> {
         let mut known = self.in_force.lock();
         if !known.is_current {
             let mut files = BTreeSet::from_iter(self.library.user_files().into_iter().chain(self.patches.clone()));
             let is_patch = |file: &&PathBuf| self.patches.contains(file) || file.extension() == Some("yml".as_ref());
-            let patches = files.iter().filter(is_patch).filter_map(|file| library::read(file).ok()?);
-            for patches in Vec::from_iter(patches) {
-                let rows = mentions(patches.get("rows").unwrap_or(&patches));
-                files.extend(rows.into_iter().filter_map(|(_, row)| plugin_file(row)));
-            }
+            let named = |file: &PathBuf| match (file::read(file).ok()??, known.applied.get(file)) {
+                (text, Some((applied, plugins))) if text == *applied => Some(plugins.clone()),
+                (text, _) => Some(plugin_files(&Node::parse(file, &text).ok()?)),
+            };
+            files.extend(Vec::from_iter(files.iter().filter(is_patch).filter_map(named).flatten()));
             let home = self.library.home.root();
             files.retain(|file| !file.starts_with(home) || !real(file).starts_with(home));
             files.extend(known.files.iter().cloned());
-            *known = InForce { files: files.into_iter().collect(), is_current: true };
+            if files.len() > known.files.len() {
+                known.files = files.into_iter().collect();
+            }
+            known.is_current = true;
         }
         known.files.clone()
     }
@@ -283,7 +288,12 @@ impl Composer {
         let mut edits = self.edits.iter().filter(|edit| edit.file == path);
         let text =
             edits.try_fold(self.library.home.read_pinned(path)?.unwrap_or_default(), |text, edit| edit.apply(&text))?;
-        if text.is_empty() { Ok(()) } else { self.apply(layers, &Node::parse(path, &text)?, path, is_elsewhere) }
+        if text.is_empty() {
+            return Ok(());
+        }
+        let patches = Node::parse(path, &text)?;
+        self.in_force.lock().applied.insert(path.into(), (text, plugin_files(&patches)));
+        self.apply(layers, &patches, path, is_elsewhere)
     }
 
     fn include(
@@ -342,4 +352,9 @@ impl Composer {
         }
         Ok(())
     }
+}
+
+/// Those that a patch file or a preset names.
+fn plugin_files(root: &Node) -> Vec<PathBuf> {
+    mentions(root.get("rows").unwrap_or(root)).into_iter().filter_map(|(_, row)| plugin_file(row)).collect()
 }

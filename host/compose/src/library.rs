@@ -128,7 +128,7 @@ impl Library {
     }
 }
 
-pub(crate) fn read(path: &Path) -> Result<Option<Node>> {
+fn read(path: &Path) -> Result<Option<Node>> {
     file::read(path)?.map(|text| Node::parse(path, &text)).transpose()
 }
 

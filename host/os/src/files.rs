@@ -10,6 +10,7 @@ mod write;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt as _};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::fs::{Dir, FileType, Metadata, MetadataExt};
 use rustix::fs::OFlags;
@@ -131,7 +132,7 @@ pub struct Reach {
     /// Closed whatever the roots are: the cache, and wherever the host's own files lead.
     private: Vec<PathBuf>,
     /// Never written, whatever the roots are.
-    protected: Vec<PathBuf>,
+    protected: Arc<[PathBuf]>,
 }
 
 fn real(path: &Path) -> PathBuf {
@@ -147,13 +148,13 @@ impl Reach {
         Self {
             roots: roots.into_iter().map(|root| Root { path: real(&root.path), ..root }).collect(),
             private: private.map(|path| real(&path)).collect(),
-            protected: Vec::new(),
+            protected: Arc::default(),
             home,
         }
     }
 
-    pub fn protecting(self, files: &[PathBuf]) -> Self {
-        Self { protected: files.into(), ..self }
+    pub fn protecting(self, protected: Arc<[PathBuf]>) -> Self {
+        Self { protected, ..self }
     }
 
     fn check(&self, path: &Path, write: bool) -> Result<()> {

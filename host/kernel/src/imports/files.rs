@@ -31,8 +31,9 @@ const SMALL_READ: u64 = 256 << 10;
 const MAX_PATHS: usize = 1024;
 const MAX_REACHES: usize = 4096;
 
-/// By home, roots and protected files. Working one out reads the home, which is too much for every call.
-type Reaches = HashMap<(PathBuf, Vec<Root>, Arc<[PathBuf]>), Arc<Reach>>;
+/// By home, roots and the address of the protected files, which the reach keeps alive. Working one out reads the home,
+/// which is too much for every call.
+type Reaches = HashMap<(PathBuf, Vec<Root>, usize), Arc<Reach>>;
 static REACHES: LazyLock<Mutex<Reaches>> = LazyLock::new(Mutex::default);
 
 impl Guest {
@@ -50,9 +51,10 @@ impl Guest {
             reaches.clear();
         }
         let roots = self.grant().dirs.iter().filter_map(root).collect();
-        let entry = reaches.entry((home.root().to_owned(), roots, self.kernel().composer.files_in_force()));
+        let files = self.kernel().composer.files_in_force();
+        let entry = reaches.entry((home.root().to_owned(), roots, files.as_ptr().addr()));
         let reach = |roots| Reach::new(roots, home.root(), home.cache());
-        entry.or_insert_with_key(|(_, roots, files)| Arc::new(reach(roots.clone()).protecting(files))).clone()
+        entry.or_insert_with_key(|(_, roots, _)| Arc::new(reach(roots.clone()).protecting(files))).clone()
     }
 
     fn file_error(&self, error: os::Error) -> Error {
