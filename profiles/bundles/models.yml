@@ -92,5 +92,7 @@
     - id: llm-replay
       plugin: llm-replay
       disabled: true
+      # Or a mistake in the script would send the task to a real provider.
+      required: true
       grant:
         provide: [llm/adapter, llm/route]

@@ -217,6 +217,15 @@ fn calls_that_share_an_id_get_a_result_each() {
 }
 
 #[test]
+fn a_mistake_in_a_scripted_model_does_not_send_the_task_to_a_real_one() {
+    let model = Model::script([Reply::text("Paid for")]);
+    let tenon = Tenon::with_model(&model);
+    tenon.patch("- { id: llm-replay, disabled: false, config: { script: [{ txet: Hello }] } }");
+    tenon.run(&["run", "go"]).exits(1).says("txet");
+    assert!(model.requests().is_empty());
+}
+
+#[test]
 fn what_a_listener_adds_or_alters_is_never_the_users() {
     let model = Model::script([Reply::text("ok")]);
     let tenon = Tenon::with_model(&model);

@@ -71,7 +71,8 @@ fn an_export_imports_elsewhere_and_continues() {
     tenon.run(&["run", "--session", "a", "work"]).success();
     let (export, elsewhere) = (session(&tenon, &["export", "a"]), Tenon::with_model(&model));
     assert!(export.starts_with(r#"{"type":"session","version":1,"id":"a""#));
-    elsewhere.write("logs/deep/session.jsonl", &export);
+    elsewhere.write("logs/deep/session.v1.jsonl", &export);
+    elsewhere.write("logs/deep/session.jsonl", "An earlier form of the same session, which is passed over");
     assert_eq!(session(&elsewhere, &["import", "logs", "--cwd", "."]), "a\n");
     elsewhere.run(&["session", "import", "logs"]).exits(1).says("--id");
     elsewhere.run(&["run", "--continue", "more"]).success();

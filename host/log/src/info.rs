@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{Error, ErrorKind, Result};
 
-/// The version of the stored and exported format. Version 0 is dsh's, which can be imported.
+/// The version of the stored and exported format.
 pub const FORMAT_VERSION: u32 = 1;
 pub(crate) const REPLAY_OF: &str = "replayOf";
 

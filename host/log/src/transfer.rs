@@ -189,14 +189,13 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<(Batc
     let header = header.ok_or_else(|| unreadable(r#"its first line must be a header with "type":"session""#))?;
     let version =
         header["version"].as_u64().ok_or_else(|| unreadable("its header needs a whole number as `version`"))?;
-    let from_dsh = version == 0;
-    if version > FORMAT_VERSION.into() {
+    let mut upgrade = dsh::Upgrade::for_header(&header, version)?;
+    if upgrade.is_none() && version > FORMAT_VERSION.into() {
         return Err(Error::unsupported("the log", version, FORMAT_VERSION));
     }
     let mut found: Info = serde_json::from_value(header).map_err(|cause| unreadable(format!("line 1: {cause}")))?;
     // Policies stand down in a replay, so a file must not be able to claim that it is one.
     found.extra.iter_mut().filter_map(Value::as_object_mut).for_each(|extra| drop(extra.remove(REPLAY_OF)));
-    let mut upgrade = from_dsh.then(|| dsh::Upgrade::new(&found.id));
     let here = || std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
     let cwd = cwd.or_else(|| Some(found.cwd).filter(|cwd| is_project(cwd))).unwrap_or_else(here);
     let info = Info { version: FORMAT_VERSION, id: id.unwrap_or(found.id), cwd, ..found };
@@ -229,6 +228,7 @@ fn read_log(log: &[u8], id: Option<String>, cwd: Option<String>) -> Result<(Batc
         }
     }
     held.iter().for_each(|record| batch.push(record));
+    batch.info.seed_length = upgrade.and_then(|upgrade| upgrade.seed_length()).unwrap_or(batch.info.seed_length);
     state.checkpoint(&mut batch);
     Ok((batch, attached))
 }

@@ -64,6 +64,51 @@ async fn an_old_dsh_log_is_upgraded_and_can_be_continued() {
 }
 
 #[tokio::test]
+async fn version_4_of_dsh_keeps_its_conversation_and_leaves_its_prompt_off_the_surface() {
+    let message = |role: &str, source: Value, content: Value| json!({"turn": 1, "step": 1, "message": {"id": role, "role": role, "source": source, "content": content}});
+    let aside = |role| message(role, json!({"kind": "plugin"}), json!([text("For dsh")]));
+    let said = |words| json!({"id": words, "role": "user", "source": {"kind": "user"}, "content": [text(words)]});
+    let mut result = message("tool", json!({"kind": "tool", "callId": "a"}), json!([text("no such file")]));
+    (result["message"]["toolCallId"], result["message"]["isError"]) = (json!("a"), json!(true));
+    let log = dsh(json!([
+        ["session/end-seed", {}],
+        ["turn/start", {"turn": 1}],
+        ["step/start", {"turn": 1, "step": 1}],
+        ["system/message", aside("system")],
+        ["developer/message", aside("developer")],
+        ["user/message", said("first")],
+        ["system/message", aside("system")],
+        ["assistant/message", message("assistant", json!({"kind": "model"}), json!([call_block("a")]))],
+        ["tool/result", result],
+        ["step/end", {"turn": 1, "step": 1}],
+        ["turn/end", {"turn": 1, "reason": {"kind": "completed"}}],
+        ["session/end-seed", {"inherited": true}],
+    ]))
+    .replace(r#""version":0"#, r#""version":4,"isSeeded":true"#);
+    let replacing = |seq: u64, kind: &str, data: Value, start: u64, end: u64| {
+        let op = json!({"op": "replace", "startSeq": start, "endSeq": end});
+        format!("{}\n", json!({"type": kind, "seq": seq, "time": 100, "data": data, "surfaceOp": op}))
+    };
+    let log = log + &replacing(12, "system/message", aside("system"), 3, 3);
+    let summary = |end| log.clone() + &replacing(13, "user/message", said("summary"), 4, end);
+
+    let sessions = memory();
+    assert_eq!(sessions.import(summary(6), None, None).await.unwrap().info.seed_length, 11);
+    let surface = sessions.open("old").await.unwrap().surface(0, 9);
+    assert_eq!(Vec::from_iter(surface.iter().map(|node| node.seq)), [13, 7, 8]);
+    let block = json!({"type": "tool-result", "toolCallId": "a", "content": [text("no such file")], "isError": true});
+    assert_eq!(surface[2].message().unwrap().content, [block]);
+    assert_eq!(events(&sessions, "old").await[3]["data"], aside("system"));
+
+    for (log, says) in
+        [(summary(9), "line 15: its surfaceOp"), (log.replace(r#""version":4"#, r#""version":5"#), "dsh's")]
+    {
+        let error = memory().import(log, None, None).await.unwrap_err();
+        assert!(error.message.contains(says), "{error} should say {says}");
+    }
+}
+
+#[tokio::test]
 async fn a_log_reads_the_same_however_it_was_saved() {
     let (log, sessions) = (old_log(), memory());
     let frames = || log.split_inclusive('\n').flat_map(|line| zstd::encode_all(line.as_bytes(), 1).unwrap());

@@ -52,14 +52,31 @@ fn gather(path: &str, depth: usize, paths: &mut Vec<String>) -> Result<()> {
         paths.push(path.into());
         return Ok(());
     };
-    for entry in files::list_directory(&folder.path)? {
+    let entries = files::list_directory(&folder.path)?;
+    let newest = entries.iter().filter_map(|entry| format_version(&entry.name)).max();
+    for entry in entries {
         let is_log = entry.kind == FileKind::File
-            && [".jsonl", ".jsonl.zstd", ".jsonl.zst"].iter().any(|end| entry.name.to_lowercase().ends_with(end));
+            && stem(&entry.name).is_some()
+            && format_version(&entry.name).is_none_or(|version| Some(version) == newest);
         if is_log || (entry.kind == FileKind::Directory && depth < MAX_DEPTH) {
             gather(&format!("{}/{}", folder.path, entry.name), depth + 1, paths)?;
         }
     }
     Ok(())
+}
+
+/// A log's name without its extensions, in lower case.
+fn stem(name: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    [".jsonl", ".jsonl.zstd", ".jsonl.zst"].iter().find_map(|end| name.strip_suffix(end)).map(String::from)
+}
+
+/// dsh names a log by the version of its format, and a session's folder may hold earlier ones too.
+fn format_version(name: &str) -> Option<u32> {
+    match stem(name)?.strip_prefix("session")? {
+        "" => Some(0),
+        version => version.strip_prefix(".v")?.parse().ok(),
+    }
 }
 
 fn import(path: &str, options: &Options) -> Result<()> {

@@ -1,25 +1,47 @@
-//! Brings the older shapes in dsh's logs up to date, for import.
+//! Brings dsh's logs into tenon's format, for import.
+
+mod later;
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
 use crate::error::require;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
+use later::Later;
+
+const NEWEST_VERSION: u64 = 4;
 
 pub(crate) struct Upgrade {
     session: String,
     /// The message id of each tool result, which a replacement keeps.
     result_ids: HashMap<u64, Value>,
+    later: Option<Later>,
 }
 
 impl Upgrade {
-    pub fn new(session: &str) -> Self {
-        Self { session: session.into(), result_ids: HashMap::new() }
+    /// None unless the header is dsh's. From its version 2 on that has `isSeeded`, which tenon's never does.
+    pub fn for_header(header: &Value, version: u64) -> Result<Option<Self>> {
+        let later = header.get("isSeeded").map(|_| Later::default());
+        if later.is_some() && version > NEWEST_VERSION {
+            let message = format!(
+                "the log has version {version} of dsh's format, and this tenon imports up to version {NEWEST_VERSION}; \
+                 try a newer tenon"
+            );
+            return Err(Error::new(ErrorKind::Failed, "UNSUPPORTED_FORMAT", message));
+        }
+        let session = header["id"].as_str().unwrap_or_default().into();
+        Ok((version == 0 || later.is_some()).then(|| Self { session, result_ids: HashMap::new(), later }))
+    }
+
+    /// How many events were inherited, if the lines say so and the header does not.
+    pub fn seed_length(&self) -> Option<u64> {
+        self.later.as_ref().map(|later| later.seed_length)
     }
 
     pub fn line(&mut self, line: &str) -> Result<String> {
         let mut event: Map<String, Value> = serde_json::from_str(&without_lone_surrogates(line))?;
+        self.later.iter_mut().try_for_each(|later| later.convert(&mut event))?;
         let number = |pointer: Option<&Value>| pointer.and_then(Value::as_u64);
         let seq = number(event.get("seq")).unwrap_or_default();
         let replaced = number(event.get("surfaceOp").and_then(|op| op.get("start")));
