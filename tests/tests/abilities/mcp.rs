@@ -308,7 +308,7 @@ fn what_was_allowed_for_the_session_is_asked_again_once_it_is_read_only() {
 
     configure(&puppet.tenon, servers, &[]);
     puppet.start(&["--session", "one", "--permission", "read-only"]);
-    puppet.expect("mcp__t__write", json!({ "path": "third" }), "did not approve");
+    puppet.expect("mcp__t__write", json!({ "path": "third" }), "nobody can be asked");
     puppet.finish();
     let exists = |name| puppet.tenon.workspace().join(name).exists();
     assert_eq!(["first", "second", "third"].map(exists), [true, true, false]);

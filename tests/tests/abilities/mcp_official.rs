@@ -52,7 +52,7 @@ fn a_listing_that_carries_the_models_text_to_a_server_needs_approval() {
     let mut puppet = Puppet::new();
     configure(&puppet.tenon, json!({ "all": { "command": server, "args": ["stdio"] } }), &[]);
     puppet.start(&[]).expect("mcp__all__list_resources", json!({}), "demo://");
-    puppet.expect("mcp__all__list_resources", json!({ "cursor": "a secret" }), "did not approve");
+    puppet.expect("mcp__all__list_resources", json!({ "cursor": "a secret" }), "nobody can be asked");
     puppet.finish();
 }
 

@@ -44,6 +44,7 @@ fn wrong_choices_are_refused_with_their_cause() {
     let tenon = Tenon::with_model(&model);
     let mut client = connect(&tenon, "sdk");
     client.fails("initialize", json!({"provider": "nobody", "model": "x"}), -32002, "nobody");
+    client.fails("initialize", json!({"reasoningEffort": "bogus"}), -32602, "bogus");
     client.fails("initialize", json!({"maxTokens": 0}), -32602, "nonzero");
     client.fails("initialize", json!({"cwd": tenon.root().join("gone")}), -32602, "no folder");
     client.fails("initialize", json!({"options": {"permision": "read-only"}}), -32602, "no option permision");

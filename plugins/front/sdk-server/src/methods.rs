@@ -98,10 +98,10 @@ impl Defaults {
             (route, model) => route.or(model).or(launch.model),
         };
         launch.reasoning_effort = asked.reasoning_effort.or(launch.reasoning_effort);
-        if let Some(name) = &launch.model {
+        if launch.model.is_some() || launch.reasoning_effort.is_some() {
             models::resolve(&CallConfig {
                 reasoning_effort: launch.reasoning_effort.clone(),
-                ..CallConfig::named(name)
+                ..CallConfig::named(launch.model.as_deref().unwrap_or_default())
             })?;
         }
         launch.add_dirs = launch.add_dirs.into_iter().map(|path| workspace(Some(path))).collect::<Result<_>>()?;

@@ -58,7 +58,12 @@ pub fn run(name: &str, input: Parcel) -> Result<()> {
     };
     drop(input);
     let outcome = pump.serve();
-    if context::cancelled().is_some_and(|cause| cause == "swapped") { pump.hand_over() } else { outcome }
+    match context::cancelled().as_deref() {
+        Some("swapped") => pump.hand_over(),
+        // A client that left as the server stopped is no failure.
+        Some(_) => Ok(()),
+        None => outcome,
+    }
 }
 
 struct Pump {

@@ -108,11 +108,13 @@ fn approve(session: &Session, server: &Server, call: &Call, arguments: &Value, t
         remedy,
         extra: Some(json!({ "format": "json" }).to_string()),
     };
+    let denied = |cause| Error::denied("TOOL_DENIED", format!("the tool {why}; {cause}"));
     match approval::ask(session, &request) {
         Ok(Verdict::AllowedOnce | Verdict::AllowedForSession) => Ok(()),
         Ok(Verdict::Cancelled) => Err(Error::cancelled("ABORTED", "cancelled before the tool ran")),
         Err(error) if !error.is_no_provider() => Err(error),
-        _ => Err(Error::denied("TOOL_DENIED", format!("the tool {why}; the user did not approve the call"))),
+        Ok(Verdict::Rejected) => Err(denied("the user did not approve the call")),
+        _ => Err(denied("it needs approval, and nobody can be asked")),
     }
 }
 
