@@ -9,7 +9,7 @@ use tenon_os::http::{self as client, Client, Options, SecretHeader};
 use wasmtime::component::Resource;
 
 use crate::call::Guest;
-use crate::live::{Buffer, Reader};
+use crate::live::{Buffer, Reader, Writer};
 use crate::{Error, Kernel, Kind, Result};
 
 super::capability!(
@@ -118,8 +118,15 @@ impl wit::credentials::Host for Guest {
         self.store_secret(&name, &self.get(&value)?.copy(0, LONGEST_SECRET + 1))
     }
 
-    async fn set_from(&mut self, name: String, input: Resource<Reader>) -> Result<()> {
+    async fn set_from(
+        &mut self,
+        name: String,
+        input: Resource<Reader>,
+        output: Resource<Writer>,
+        prompt: String,
+    ) -> Result<()> {
         let _hidden = tenon_os::terminal::hide_input();
+        self.get(&output)?.write(prompt.into(), &self.cancel()).await?;
         loop {
             let line = self.wait(self.get(&input)?.read_line(LONGEST_SECRET)).await??;
             if line.is_empty() || !line.trim_ascii().is_empty() {

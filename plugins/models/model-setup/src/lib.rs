@@ -71,8 +71,8 @@ impl setup::Guest for Setup {
             }
         };
         if stdio::is_terminal(StandardStream::Stdin) {
-            say(&format!("Paste the key for {key} (it is not shown): "))?;
-            let stored = credentials::set_from(&key, &stdio::stdin());
+            let prompt = format!("Paste the key for {key} (it is not shown): ");
+            let stored = credentials::set_from(&key, &stdio::stdin(), &stdio::stderr(), &scrub(&prompt));
             say("\n").and(stored)?;
         } else {
             credentials::set(&key, &stdio::stdin().read_all(LONGEST_INPUT.into())?)?;
