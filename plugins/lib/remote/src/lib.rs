@@ -46,6 +46,11 @@ impl Channel {
         Ok(Self { process, input, output })
     }
 
+    /// Between requests, only a channel that has ended has something to read.
+    pub fn has_ended(&self) -> Result<bool> {
+        Ok(tasks::wait(&[&self.process.ready(), &self.output.ready()], Some(0))?.is_some())
+    }
+
     /// The outer error is the connection's, and the inner one the operation's.
     pub fn request<T: DeserializeOwned>(
         &self,

@@ -4,7 +4,6 @@ use std::cell::Cell;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tenon_commands::is_ready;
 use tenon_file_provider::{Machine, Provider};
 use tenon_policy::{Places, temp_for};
 use tenon_remote::Channel;
@@ -37,7 +36,7 @@ impl Remote {
         let Some(kept) = keep::get(Scope::Session, IDLE)? else { return Ok(None) };
         let (taken, channel) =
             (keep::put(Scope::Session, IDLE, None, Some(kept.revision)), Channel::of(kept.value.get(0)?)?);
-        let usable = taken.is_ok() && !is_ready(&channel.process.ready())?;
+        let usable = taken.is_ok() && !channel.has_ended()?;
         Ok(usable.then_some((channel, kept.value.parse()?)))
     }
 

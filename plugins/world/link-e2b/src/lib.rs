@@ -68,7 +68,10 @@ impl worker::Guest for Plugin {
             return order("CloseStdin", json!({})).map(|()| Parcel::empty());
         }
         let feed = tasks::spawn("feed", Parcel::text(&input.data).with(&typed), Owner::Handle)?;
-        follow(&input.get(1)?, [input.get(2)?, input.get(3)?], feed).inspect_err(|_| {
+        let outputs: [Writer; 2] = [input.get(2)?, input.get(3)?];
+        follow(&input.get(1)?, &outputs, feed).inspect_err(|_| {
+            // At once, so that nobody takes the program for usable meanwhile.
+            outputs.iter().for_each(Writer::close);
             // Unlike over SSH, a program there outlives its connection.
             let _grace = Deadline::grace(2000);
             // What broke the stream may have broken the idle connection that the first try takes.
@@ -79,7 +82,7 @@ impl worker::Guest for Plugin {
 }
 
 /// Passes on a program's output, and returns its end. It fails as soon as its input could not be delivered.
-fn follow(events: &Reader, outputs: [Writer; 2], feed: tasks::Task) -> Result<Parcel> {
+fn follow(events: &Reader, outputs: &[Writer; 2], feed: tasks::Task) -> Result<Parcel> {
     let (arrived, fed) = (events.ready(), feed.ready());
     let mut signals = vec![&arrived, &fed];
     loop {
@@ -93,7 +96,7 @@ fn follow(events: &Reader, outputs: [Writer; 2], feed: tasks::Task) -> Result<Pa
             // Protocol buffers leave a zero out.
             return Parcel::json(&json!({ "code": end["exitCode"].as_i64().unwrap_or(0) as u8 }));
         }
-        for (name, output) in ["stdout", "stderr"].iter().zip(&outputs) {
+        for (name, output) in ["stdout", "stderr"].iter().zip(outputs) {
             if let Some(text) = event["data"][name].as_str() {
                 output.write(&BASE64_STANDARD.decode(text).map_err(|error| error.to_string())?)?;
             }
