@@ -61,8 +61,8 @@ test("searches, skills, workflows, goals, MCP and the model's plugins have cards
   (await model.next()).call("tally", {}).call("create_goal", { objective: "All green", max_goal_rounds: 5 }).end();
   (await model.next()).text("Begun").end();
   const round = await model.next();
-  await page.locator(".strip", { hasText: "All green" }).getByText("Round 1").waitFor();
   const [, id, revision] = /<goal id=\\"(.*?)\\" revision=\\"(\d+)/.exec(round.asked)!;
+  await page.locator(".strip", { hasText: "All green" }).getByText("Round 1").waitFor();
   round.call("update_goal", { goal_id: id, revision: Number(revision), action: "complete" }).end();
   (await model.next()).text("Reached it").end();
   await turnsEnded(page, 2);
