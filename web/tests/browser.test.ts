@@ -135,6 +135,9 @@ test("from the first run to a new loop in the middle of a turn", async (context)
   assert.deepEqual((await transcript(page)).slice(-3), ["Draft a letter", "Dear reader", "Revised"]);
 
   await page.getByRole("link", { name: "Trajectory" }).click();
+  const row = async (at: number) => (await page.getByRole("option").nth(at).boundingBox())!;
+  const [upper, lower] = [await row(0), await row(1)];
+  assert.equal(lower.y, upper.y + upper.height);
   await page.getByRole("searchbox", { name: "Filter events" }).fill("request/sent");
   await page.getByRole("option").last().click();
   await page.locator(".model-view").getByText("Draft, then revise.").waitFor();

@@ -67,7 +67,7 @@ function Section({ items, wanted }: { items: Item[]; wanted: boolean }): JSX.Ele
       ref={element}
       class="section"
       data-seq={items[0]!.seq}
-      style={isShown ? {} : { height: items.length * ITEM_HEIGHT }}
+      style={isShown ? {} : { height: `${items.length * ITEM_HEIGHT}px` }}
     >
       {isShown && items.map(view)}
     </div>

@@ -62,7 +62,7 @@ export function Trajectory({ conversation }: { conversation: Conversation }): JS
       key={event.seq}
       role="option"
       aria-selected={event === selected.value}
-      style={{ top: (first + position) * ROW_HEIGHT }}
+      style={{ top: `${(first + position) * ROW_HEIGHT}px` }}
       onClick={() => select(event)}
     >
       <small>{event.seq}</small>
@@ -101,7 +101,7 @@ export function Trajectory({ conversation }: { conversation: Conversation }): JS
             onKeyDown={onKeyDown}
             onScroll={() => (firstRow.value = Math.max(0, Math.floor(list.current!.scrollTop / ROW_HEIGHT) - 10))}
           >
-            <div class="rows" style={{ height: shown.length * ROW_HEIGHT }}>
+            <div class="rows" style={{ height: `${shown.length * ROW_HEIGHT}px` }}>
               {rows}
             </div>
           </div>
